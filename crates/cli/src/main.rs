@@ -1,0 +1,3 @@
+//! The `devices` command.
+
+fn main() {}

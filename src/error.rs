@@ -1,0 +1,67 @@
+//! The crate's error type.
+
+use std::fmt;
+
+/// The result of this crate's fallible calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An environment variable holds a value that cannot be read.
+    #[error("{variable}={value:?}: {reason}")]
+    #[non_exhaustive]
+    InvalidVariable {
+        /// The variable's name.
+        variable: &'static str,
+        /// What it holds.
+        value: String,
+        /// What is wrong with that.
+        reason: String,
+    },
+
+    /// An argument is out of range, or belongs to another pool or device.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// The device, its driver or this operating system cannot do what was asked.
+    #[error("{0}")]
+    Unsupported(String),
+
+    /// A call into the CUDA driver failed.
+    #[error(transparent)]
+    Driver(#[from] DriverError),
+
+    /// The driver or pool was started before this process was forked from its parent.
+    #[error(
+        "this process was forked after its parent started the device; \
+         start workers with exec or spawn, or touch the device only after forking"
+    )]
+    Forked,
+}
+
+/// A failed call into the CUDA driver.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct DriverError {
+    /// The function that failed, such as `cuMemCreate`.
+    pub call: &'static str,
+    /// The `CUresult` that it returned.
+    pub code: u32,
+    /// The code's name in `cuda.h`, unless the code is newer than this crate.
+    pub name: Option<&'static str>,
+    /// The fault has ruined the context, and only a new process can use the device again.
+    pub sticky: bool,
+}
+
+impl fmt::Display for DriverError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.unwrap_or("an unknown error");
+        write!(f, "{} failed with {name} ({})", self.call, self.code)?;
+        if self.sticky {
+            f.write_str("; the process must restart before it can use this device again")?;
+        }
+        Ok(())
+    }
+}

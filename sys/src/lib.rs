@@ -1,0 +1,1 @@
+//! Raw access to the CUDA driver and to Cloud TPU device nodes.
