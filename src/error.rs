@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{DeviceId, Unavailable};
+
 /// The result of this crate's fallible calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -28,6 +30,23 @@ pub enum Error {
     /// The device, its driver or this operating system cannot do what was asked.
     #[error("{0}")]
     Unsupported(String),
+
+    /// A platform or device cannot be used. Its findings say why.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+
+    /// The platform works, but has no device with this index.
+    #[error(
+        "there is no device {id}, only {}",
+        available.iter().map(DeviceId::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    #[non_exhaustive]
+    NoSuchDevice {
+        /// What was asked for.
+        id: DeviceId,
+        /// The platform's usable devices.
+        available: Vec<DeviceId>,
+    },
 
     /// A call into the CUDA driver failed.
     #[error(transparent)]

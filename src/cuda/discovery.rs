@@ -1,0 +1,78 @@
+//! Starting the driver and listing its GPUs. The host is consulted only to explain a failure.
+
+use std::io;
+use std::sync::Arc;
+
+use accel_device_sys::cuda::LoadError;
+
+use super::driver::{self, Driver};
+use super::explain::{self, Failure};
+use super::gpu::Gpu;
+use super::locate::{self, Candidate, Place};
+use crate::device::Backend;
+use crate::machine::Machine;
+use crate::{Device, DeviceId, Error, PlatformKind, Result, Survey};
+
+pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+    let candidates = locate::candidates(machine);
+    let mut attempts = candidates.iter().map(|each| (each, driver::load(&each.path)));
+    let found = attempts.find(|(_, loaded)| !loaded.as_ref().is_err_and(is_absent));
+    let Some((&Candidate { ref path, place }, loaded)) = found else {
+        return Survey::without_devices([explain::no_library(machine, candidates.first())]);
+    };
+
+    let listed = match &loaded {
+        Ok(library) => Driver::start(library, path).and_then(|driver| list(driver, machine)),
+        Err(error) => Err(Failure::Invalid(error.to_string())),
+    };
+    let mut survey = listed.unwrap_or_else(|failure| {
+        // The file says more than the name: a stub's folder, or a driver's version.
+        let file = loaded.ok().and_then(|library| library.path()?.canonicalize().ok());
+        let library = Candidate { path: file.unwrap_or_else(|| path.clone()), place };
+        Survey::without_devices(explain::failure(machine, &library, failure))
+    });
+    if let Place::KnownFolder(folder) = place {
+        survey.findings.push(explain::off_path(folder));
+    }
+    survey
+}
+
+/// Tells a library that is not there from one that will not load.
+fn is_absent(error: &LoadError) -> bool {
+    let path = error.path();
+    if path.components().count() > 1 {
+        return matches!(path.try_exists(), Ok(false));
+    }
+    // For a bare name only the loader knows. It names the file that it missed, which may be a
+    // dependency, and gives the reason in the program's language.
+    const ENOENT: i32 = 2;
+    let reason = io::Error::from_raw_os_error(ENOENT).to_string();
+    let reason = reason.split(" (").next().unwrap_or_default();
+    error.message().contains(&format!("{}: ", path.display())) && error.message().contains(reason)
+}
+
+fn list(driver: &'static Driver, machine: &Arc<Machine>) -> Result<Survey, Failure> {
+    let count = Gpu::count(driver)?;
+    if count == 0 {
+        return Err(Failure::NoDevice("cuDeviceGetCount gave 0".to_owned()));
+    }
+    let mut survey = Survey::without_devices([]);
+    for ordinal in 0..count {
+        match describe(driver, ordinal, machine) {
+            Ok(device) => survey.devices.push(device),
+            // One GPU that has fallen off the bus must not hide the others.
+            Err(Error::Driver(error)) => survey.findings.push(explain::mute(id(ordinal), &error)),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(survey)
+}
+
+fn describe(driver: &'static Driver, ordinal: u32, machine: &Arc<Machine>) -> Result<Device> {
+    let gpu = Gpu::new(driver, ordinal, machine)?;
+    Ok(Device::new(id(gpu.ordinal), gpu.facts(machine)?, Backend::Cuda(gpu), machine))
+}
+
+fn id(ordinal: u32) -> DeviceId {
+    DeviceId::new(PlatformKind::Cuda, ordinal)
+}

@@ -1,0 +1,119 @@
+//! A loaded and initialised driver, shared by the whole process.
+//!
+//! `cuInit` runs once for each library, and its answer is kept even when it fails: a second try
+//! costs as much as the first, and some drivers crash if a forked child makes it. The drivers form
+//! an append-only list without a lock, so a child can always learn that it must not go on.
+
+#![allow(unsafe_code)]
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{fmt, iter, ptr};
+
+use accel_device_sys::cuda::{CallError, Library, LoadError};
+use once_cell::race::OnceBox;
+
+use super::explain::Failure;
+use crate::os::fork::Origin;
+use crate::{DriverError, Error, Result};
+
+/// CUDA 12.0, which came with driver 525, in the driver's encoding.
+pub(super) const OLDEST_VERSION: u32 = 12_000;
+
+static DRIVERS: OnceBox<Driver> = OnceBox::new();
+
+pub(crate) struct Driver {
+    library: &'static Library,
+    /// The name under which the library was first opened.
+    path: PathBuf,
+    version: u32,
+    origin: Origin,
+    init: OnceLock<Result<(), CallError>>,
+    next: OnceBox<Driver>,
+}
+
+/// Loads the library at `path`. One that has been started before is found without a lock.
+pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
+    let mut started = iter::successors(DRIVERS.get(), |driver| driver.next.get());
+    match started.find(|driver| driver.path == path) {
+        Some(driver) => Ok(driver.library),
+        // SAFETY: the path is the driver's standard name, is in a folder where drivers are
+        // installed, or was named as a CUDA driver by the program or its user. Such a library is
+        // fit to load, and its `cu` functions have the signatures of the driver API.
+        None => unsafe { Library::open(path) },
+    }
+}
+
+impl Driver {
+    /// The driver in `library`, which came from `path`. Its first use calls `cuInit`.
+    pub(super) fn start(library: &'static Library, path: &Path) -> Result<&'static Self, Failure> {
+        // Two paths may lead to one library, and two threads may get here at once.
+        let mut link = &DRIVERS;
+        let driver = loop {
+            let driver = link.get_or_try_init(|| Self::new(library, path).map(Box::new))?;
+            if ptr::eq(driver.library, library) {
+                break driver;
+            }
+            link = &driver.next;
+        };
+        let api = driver.api()?;
+        // SAFETY: zero is the only valid flag word.
+        driver.init.get_or_init(|| unsafe { api.cuInit(0) }).map_err(Error::from)?;
+        Ok(driver)
+    }
+
+    fn new(library: &'static Library, path: &Path) -> Result<Self, Failure> {
+        let mut version = 0;
+        // SAFETY: the pointer is valid for the write, and this call needs no `cuInit`.
+        unsafe { library.cuDriverGetVersion(&mut version) }.map_err(Error::from)?;
+        let version = version.try_into().unwrap_or(0);
+        if version < OLDEST_VERSION {
+            return Err(Failure::TooOld { version });
+        }
+        let (init, next) = (OnceLock::new(), OnceBox::new());
+        Ok(Self { library, path: path.to_owned(), version, origin: Origin::here(), init, next })
+    }
+
+    /// The driver's functions, or [`Error::Forked`] in a child of the process that started it.
+    #[inline]
+    pub(crate) fn api(&self) -> Result<&'static Library> {
+        self.origin().check().map(|()| self.library)
+    }
+
+    /// The process that called `cuInit`.
+    #[inline]
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// The newest CUDA version that it supports, as 1000 × major + 10 × minor.
+    pub(crate) fn version(&self) -> u32 {
+        self.version
+    }
+}
+
+/// Major and minor, from the driver's encoding of a CUDA version.
+pub(super) fn split_version(version: u32) -> (u32, u32) {
+    (version / 1000, version % 1000 / 10)
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut driver = f.debug_struct("Driver");
+        driver.field("path", &self.path).field("version", &self.version).finish_non_exhaustive()
+    }
+}
+
+impl From<CallError> for Error {
+    fn from(error: CallError) -> Self {
+        match error.status() {
+            Some(status) => Self::Driver(DriverError {
+                call: error.function(),
+                code: status.0,
+                name: status.name(),
+                sticky: status.is_sticky(),
+            }),
+            None => Self::Unsupported(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Describing one GPU, with calls that need no context.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fmt;
+use std::path::PathBuf;
+
+use accel_device_sys::cuda::{self as cu, CUdevice, CUdevice_attribute, CUuuid, CallError};
+
+use super::driver::{Driver, split_version};
+use crate::Result;
+use crate::device::Facts;
+use crate::machine::{Machine, field};
+use crate::pci::Function;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Gpu {
+    pub(crate) driver: &'static Driver,
+    pub(crate) handle: CUdevice,
+    pub(crate) ordinal: u32,
+    pub(crate) info: CudaInfo,
+}
+
+impl Gpu {
+    pub(super) fn count(driver: &Driver) -> Result<u32> {
+        let mut count = 0;
+        // SAFETY: the pointer is valid for the write.
+        unsafe { driver.api()?.cuDeviceGetCount(&mut count) }?;
+        Ok(count.try_into().unwrap_or(0))
+    }
+
+    pub(super) fn new(driver: &'static Driver, ordinal: u32, machine: &Machine) -> Result<Self> {
+        let mut handle = 0;
+        // SAFETY: the pointer is valid for the write.
+        unsafe { driver.api()?.cuDeviceGet(&mut handle, ordinal as c_int) }?;
+        let number = |which| attribute(driver, handle, which).map(|value| value.max(0) as u32);
+        let info = CudaInfo {
+            compute_capability: (
+                number(cu::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                number(cu::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ),
+            multiprocessors: number(cu::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            compute_mode: ComputeMode::new(number(cu::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?),
+            cuda_version: split_version(driver.version()),
+            driver_version: module_version(machine),
+        };
+        Ok(Self { driver, handle, ordinal, info })
+    }
+
+    /// Only the name must be known: an integrated GPU, for one, may have no PCI address.
+    pub(super) fn facts(&self, machine: &Machine) -> Result<Facts> {
+        let (api, handle) = (self.driver.api()?, self.handle);
+        // SAFETY: `text` passes a buffer with its length.
+        let name = text(|buffer, len| unsafe { api.cuDeviceGetName(buffer, len, handle) })?;
+        // SAFETY: as above.
+        let bus_id = text(|buffer, len| unsafe { api.cuDeviceGetPCIBusId(buffer, len, handle) });
+        let mut total = 0;
+        // SAFETY: the pointer is valid for the write.
+        let has_total = unsafe { api.cuDeviceTotalMem_v2(&mut total, handle) }.is_ok();
+        let mut uuid = CUuuid { bytes: [0; 16] };
+        // SAFETY: the pointer is valid for the write.
+        let has_uuid = unsafe { api.cuDeviceGetUuid_v2(&mut uuid, handle) }.is_ok();
+
+        let pci_address = bus_id.ok().as_deref().and_then(sysfs_address);
+        let function = pci_address.as_deref().map(|address| Function { machine, address });
+        Ok(Facts {
+            memory_bytes: has_total.then_some(total as u64),
+            uuid: has_uuid.then(|| spell_uuid(bytemuck::cast(uuid.bytes), name.contains(" MIG "))),
+            numa_node: function.and_then(Function::numa_node),
+            paths: function.and_then(node).into_iter().collect(),
+            pci_address,
+            name,
+            unusable: false,
+        })
+    }
+}
+
+pub(crate) fn attribute(
+    driver: &Driver,
+    device: CUdevice,
+    which: CUdevice_attribute,
+) -> Result<c_int> {
+    let mut value = 0;
+    // SAFETY: the pointer is valid for the write.
+    unsafe { driver.api()?.cuDeviceGetAttribute(&mut value, which, device) }?;
+    Ok(value)
+}
+
+fn text(fill: impl FnOnce(*mut c_char, c_int) -> Result<(), CallError>) -> Result<String> {
+    const LEN: usize = 256;
+    // The byte that the driver is not told of ends even a name that fills the buffer.
+    let mut buffer = [0u8; LEN + 1];
+    fill(buffer.as_mut_ptr().cast(), LEN as c_int)?;
+    Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into_owned())
+}
+
+/// The driver writes upper case, and some versions a domain of eight digits.
+fn sysfs_address(bus_id: &str) -> Option<String> {
+    let mut parts = bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok());
+    let mut next = || parts.next().flatten();
+    Some(format!("{:04x}:{:02x}:{:02x}.{:x}", next()?, next()?, next()?, next()?))
+}
+
+fn spell_uuid(bytes: [u8; 16], is_mig: bool) -> String {
+    let kind = if is_mig { "MIG" } else { "GPU" };
+    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+    [kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+/// A node's number is the kernel module's own, unrelated to the CUDA ordinal.
+fn node(Function { machine, address }: Function<'_>) -> Option<PathBuf> {
+    let information = machine.read(format!("/proc/driver/nvidia/gpus/{address}/information"))?;
+    let minor = information.lines().find_map(|line| field(line, "Device Minor"))?;
+    Some(format!("/dev/nvidia{}", minor.parse::<u32>().ok()?).into())
+}
+
+/// The version of the loaded kernel module, such as `550.90.07`.
+pub(super) fn module_version(machine: &Machine) -> Option<String> {
+    let banner = machine.read("/proc/driver/nvidia/version")?;
+    let is_number = |part: &str| part.parse::<u32>().is_ok();
+    let mut words = banner.lines().next()?.split_whitespace();
+    words.find(|word| word.contains('.') && word.split('.').all(is_number)).map(str::to_owned)
+}
+
+/// What is particular to a GPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CudaInfo {
+    compute_capability: (u32, u32),
+    multiprocessors: u32,
+    compute_mode: ComputeMode,
+    cuda_version: (u32, u32),
+    driver_version: Option<String>,
+}
+
+impl CudaInfo {
+    /// Major and minor: `(9, 0)` is `sm_90`.
+    pub fn compute_capability(&self) -> (u32, u32) {
+        self.compute_capability
+    }
+
+    /// How many streaming multiprocessors it has.
+    pub fn multiprocessors(&self) -> u32 {
+        self.multiprocessors
+    }
+
+    /// Who may create a context on it.
+    pub fn compute_mode(&self) -> ComputeMode {
+        self.compute_mode
+    }
+
+    /// The newest CUDA version that its driver supports, as major and minor.
+    pub fn cuda_version(&self) -> (u32, u32) {
+        self.cuda_version
+    }
+
+    /// The version of the kernel driver, such as `550.90.07`, where `/proc` tells it.
+    pub fn driver_version(&self) -> Option<&str> {
+        self.driver_version.as_deref()
+    }
+}
+
+/// Who may create a context on a GPU, as set by `nvidia-smi -c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ComputeMode {
+    /// Any number of processes.
+    Default,
+    /// One process at a time.
+    ExclusiveProcess,
+    /// Nobody.
+    Prohibited,
+    /// The driver named a mode that is newer than this crate.
+    Unknown,
+}
+
+impl ComputeMode {
+    fn new(raw: u32) -> Self {
+        match raw {
+            cu::CU_COMPUTEMODE_DEFAULT => Self::Default,
+            cu::CU_COMPUTEMODE_PROHIBITED => Self::Prohibited,
+            cu::CU_COMPUTEMODE_EXCLUSIVE_PROCESS => Self::ExclusiveProcess,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+impl fmt::Display for ComputeMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Default => "default",
+            Self::ExclusiveProcess => "exclusive-process",
+            Self::Prohibited => "prohibited",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spells_addresses_as_sysfs_does() {
+        assert_eq!(sysfs_address("0000:3B:00.0").unwrap(), "0000:3b:00.0");
+        assert_eq!(sysfs_address("00000009:01:00.1").unwrap(), "0009:01:00.1");
+        assert_eq!(sysfs_address("../../etc"), None);
+    }
+
+    #[test]
+    fn spells_uuids_as_nvidia_smi_does() {
+        let bytes = std::array::from_fn(|index| index as u8 * 0x11);
+        assert_eq!(spell_uuid(bytes, false), "GPU-00112233-4455-6677-8899-aabbccddeeff");
+        assert_eq!(spell_uuid(bytes, true), "MIG-00112233-4455-6677-8899-aabbccddeeff");
+    }
+}

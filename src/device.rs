@@ -1,0 +1,124 @@
+//! One GPU, TPU chip or host.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::machine::{Environment, Machine};
+use crate::{CudaInfo, DeviceId, TpuInfo, cuda};
+
+/// One GPU, TPU chip or host. It is cheap to clone, and holding one takes nothing from the device.
+///
+/// ```
+/// let host = accel_device::System::new().device("host")?;
+/// println!("{} is {}, with {:?} bytes", host.id(), host.name(), host.memory_bytes());
+/// # Ok::<(), accel_device::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    id: DeviceId,
+    facts: Facts,
+    backend: Backend,
+    machine: Arc<Machine>,
+}
+
+/// What every platform tells of its devices.
+#[derive(Debug, Default)]
+pub(crate) struct Facts {
+    pub(crate) name: String,
+    pub(crate) memory_bytes: Option<u64>,
+    pub(crate) uuid: Option<String>,
+    pub(crate) pci_address: Option<String>,
+    pub(crate) numa_node: Option<u32>,
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) unusable: bool,
+}
+
+/// What only the device's own platform knows.
+#[derive(Debug)]
+pub(crate) enum Backend {
+    Cuda(cuda::Gpu),
+    Tpu(TpuInfo),
+    Host,
+}
+
+impl Device {
+    pub(crate) fn new(id: DeviceId, facts: Facts, backend: Backend, on: &Arc<Machine>) -> Self {
+        Self(Arc::new(Inner { id, facts, backend, machine: Arc::clone(on) }))
+    }
+
+    /// The id that [`System::device`](crate::System::device) takes, such as `cuda:0`.
+    pub fn id(&self) -> DeviceId {
+        self.0.id
+    }
+
+    /// The model, such as `NVIDIA H100 80GB HBM3` or `TPU v5e`.
+    pub fn name(&self) -> &str {
+        &self.0.facts.name
+    }
+
+    /// All of its memory, used or not.
+    pub fn memory_bytes(&self) -> Option<u64> {
+        self.0.facts.memory_bytes
+    }
+
+    /// A GPU's UUID, spelled as in `nvidia-smi -L`.
+    pub fn uuid(&self) -> Option<&str> {
+        self.0.facts.uuid.as_deref()
+    }
+
+    /// Its PCI address, spelled as in sysfs: `0000:3b:00.0`.
+    pub fn pci_address(&self) -> Option<&str> {
+        self.0.facts.pci_address.as_deref()
+    }
+
+    /// The NUMA node nearest to it.
+    pub fn numa_node(&self) -> Option<u32> {
+        self.0.facts.numa_node
+    }
+
+    /// Its own nodes under `/dev`, without those that all devices share.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.0.facts.paths
+    }
+
+    /// False for a device that only a [`Survey`](crate::Survey) shows, whose findings say why.
+    pub fn is_usable(&self) -> bool {
+        !self.0.facts.unusable
+    }
+
+    /// What is particular to a GPU, if it is one.
+    pub fn cuda(&self) -> Option<&CudaInfo> {
+        match self.backend() {
+            Backend::Cuda(gpu) => Some(&gpu.info),
+            _ => None,
+        }
+    }
+
+    /// What is particular to a TPU chip, if it is one.
+    pub fn tpu(&self) -> Option<&TpuInfo> {
+        match self.backend() {
+            Backend::Tpu(info) => Some(info),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.0.backend
+    }
+
+    /// The environment of the system that found it.
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.0.machine.environment
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut device = f.debug_struct("Device");
+        device.field("id", &format_args!("{}", self.id())).field("name", &self.name());
+        device.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,32 @@
+//! Describing the host.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
+
+use crate::device::{Backend, Facts};
+use crate::machine::{Machine, field};
+use crate::{Device, DeviceId, PlatformKind, Survey};
+
+pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+    let facts = Facts {
+        // Arm kernels give no model name.
+        name: first_field(machine, "/proc/cpuinfo", "model name")
+            .unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH)),
+        memory_bytes: memory_bytes(machine),
+        ..Facts::default()
+    };
+    let device = Device::new(DeviceId::new(PlatformKind::Host, 0), facts, Backend::Host, machine);
+    Survey { devices: vec![device], findings: Vec::new() }
+}
+
+fn memory_bytes(machine: &Machine) -> Option<u64> {
+    let total = first_field(machine, "/proc/meminfo", "MemTotal")?;
+    total.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+}
+
+/// Stops at the first match: the kernel takes milliseconds to describe hundreds of processors.
+fn first_field(machine: &Machine, path: &str, key: &str) -> Option<String> {
+    let lines = BufReader::new(File::open(machine.path(path)).ok()?).lines();
+    lines.map_while(Result::ok).find_map(|line| field(&line, key).map(str::to_owned))
+}

@@ -1,0 +1,109 @@
+//! From chips to the devices that this process may see.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::chip::{self, Chip};
+use super::model::{GOOGLE, TpuInfo, is_undriven_function};
+use crate::device::{Backend, Facts};
+use crate::machine::{Environment, Machine};
+use crate::pci::Function;
+use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
+
+pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+    let chips = chip::find(machine);
+    if chips.is_empty() {
+        return Survey::without_devices([no_chip(machine)]);
+    }
+
+    let total = chips.len();
+    let mut chips: Vec<_> = (0..).zip(chips).collect();
+    let mut findings = Vec::new();
+    if let Some(filter) = Filter::read(&machine.environment) {
+        chips.retain(|(index, chip)| filter.entries().any(|entry| selects(entry, *index, chip)));
+        findings.extend(filter.finding(&chips, total));
+    }
+
+    // A container is often given only some of the nodes, and works well with those.
+    let any_usable = chips.iter().any(|(_, chip)| chip.fault.is_none());
+    let severity = if any_usable { Severity::Warning } else { Severity::Error };
+    let mut devices = Vec::new();
+    for (index, (chip_index, Chip { model, function, nodes, fault })) in (0..).zip(chips) {
+        let id = DeviceId::new(PlatformKind::Tpu, index);
+        let facts = Facts {
+            name: format!("TPU {}", model.generation),
+            memory_bytes: model.memory_gib.map(|gib| gib << 30),
+            uuid: None,
+            pci_address: Some(function.address.to_owned()),
+            numa_node: function.numa_node(),
+            paths: nodes,
+            unusable: fault.is_some(),
+        };
+        let info = TpuInfo { model, chip_index, kernel_driver: function.driver() };
+        devices.push(Device::new(id, facts, Backend::Tpu(info), machine));
+        findings.extend(fault.map(|fault| fault.with_device(id).with_severity(severity)));
+    }
+    Survey { devices, findings }
+}
+
+fn no_chip(machine: &Machine) -> Finding {
+    let undriven = Function::of_vendor(machine, GOOGLE)
+        .filter(|function| function.number("device").is_some_and(is_undriven_function))
+        .map(|function| format!("{} is a TPU function that libtpu does not use", function.address));
+    Finding::info("tpu.no-chip", "no TPU found")
+        .with_evidence([machine.bus().lacks("Cloud TPU chip")])
+        .with_evidence(undriven)
+}
+
+/// The variable that narrows which chips libtpu takes.
+struct Filter {
+    variable: &'static str,
+    value: String,
+}
+
+impl Filter {
+    fn read(environment: &Environment) -> Option<Self> {
+        ["TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES", "TPU_VISIBLE_DEVICE_PATHS"]
+            .into_iter()
+            .find_map(|variable| Some(Self { variable, value: environment.get(variable)? }))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let texts = self.value.split(',').map(str::trim).filter(|text| !text.is_empty());
+        texts.map(|text| match self.variable.ends_with("PATHS") {
+            true => Entry::Node(Path::new(text)),
+            false => Entry::Index(text.parse().ok()),
+        })
+    }
+
+    /// Hiding some chips is routine. Hiding all, or naming one that is not there, is worth a word.
+    fn finding(&self, visible: &[(u32, Chip<'_>)], total: usize) -> Option<Finding> {
+        let Self { variable, value } = self;
+        let is_known = |entry| visible.iter().any(|(index, chip)| selects(entry, *index, chip));
+        let summary = if visible.is_empty() {
+            format!("{variable}={value:?} hides every chip")
+        } else if !self.entries().all(is_known) {
+            format!("{variable}={value:?} names a chip that is not there")
+        } else {
+            return None;
+        };
+        let finding = Finding::warning("tpu.hidden-by-env", summary)
+            .with_evidence([format!("the chips on the bus are numbered 0 to {}", total - 1)])
+            .with_remedy(format!("unset {variable}, or list only this machine's chips in it"));
+        Some(finding)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Entry<'a> {
+    /// `None` for text that is no number.
+    Index(Option<u32>),
+    Node(&'a Path),
+}
+
+fn selects(entry: Entry<'_>, index: u32, chip: &Chip<'_>) -> bool {
+    match entry {
+        Entry::Index(wanted) => wanted == Some(index),
+        Entry::Node(wanted) => chip.nodes.iter().any(|node| node == wanted),
+    }
+}
