@@ -1,0 +1,78 @@
+//! The host, device ids, and the choice among platforms.
+
+use accel_device::PlatformKind::{Cuda, Host, Tpu};
+use accel_device::{Device, Error, Platform, System};
+
+use crate::machine::{GOOGLE, Machine, codes};
+
+fn with_a_tpu() -> Machine {
+    let machine = Machine::new();
+    machine.pci("0000:00:04.0", GOOGLE, 0x006f).vfio(0);
+    machine
+}
+
+#[test]
+fn handles_can_be_kept_and_shared() {
+    fn shareable<T: Clone + Send + Sync + 'static>() {}
+    shareable::<(System, Platform, Device)>();
+}
+
+#[test]
+fn the_host_is_there_even_with_no_proc() {
+    let machine = Machine::new();
+    let host = machine.system(&[]).device("host").unwrap();
+    assert_eq!((host.id().to_string(), host.memory_bytes()), ("host:0".to_owned(), None));
+
+    machine.write("/proc/cpuinfo", "processor\t: 0\nmodel\t\t: 1\nmodel name\t: Z80: 4 MHz");
+    machine.write("/proc/meminfo", "MemTotal:             64 kB\nMemFree:  1 kB");
+    let host = machine.system(&[]).device("host:0").unwrap();
+    assert_eq!((host.name(), host.memory_bytes()), ("Z80: 4 MHz", Some(64 << 10)));
+}
+
+#[test]
+fn a_wrong_id_is_explained() {
+    let machine = with_a_tpu();
+    for (id, message) in [
+        ("tpu:1", "there is no device tpu:1, only tpu:0"),
+        ("cuda:0", "cuda is unavailable: no NVIDIA GPU found [cuda.no-gpu]"),
+        ("gpu:0", "\"gpu:0\" is not a device id; write cuda:N, tpu:N or host"),
+        ("tpu:-1", "\"tpu:-1\" is not a device id; write cuda:N, tpu:N or host"),
+    ] {
+        assert_eq!(machine.system(&[]).device(id).unwrap_err().to_string(), message);
+    }
+}
+
+#[test]
+fn falling_back_to_the_host_comes_with_the_reasons() {
+    let machine = Machine::new();
+    machine.gpu("0000:00:05.0");
+    let choice = machine.system(&[]).choose().unwrap();
+    assert_eq!(choice.platform(), Host);
+    let reasons = choice.passed_over().iter().map(|why| (why.platform(), codes(why.findings())));
+    assert_eq!(
+        reasons.collect::<Vec<_>>(),
+        [(Cuda, vec!["cuda.library-missing"]), (Tpu, vec!["tpu.no-chip"])]
+    );
+}
+
+#[test]
+fn accel_platforms_sets_the_order() {
+    let machine = with_a_tpu();
+    for (value, chosen) in [("", Tpu), ("host", Host), ("HOST, tpu,", Host), ("tpu,host", Tpu)] {
+        let choice = machine.system(&[("ACCEL_PLATFORMS", value)]).choose().unwrap();
+        assert_eq!(choice.platform(), chosen, "{value}");
+    }
+}
+
+#[test]
+fn a_listed_platform_that_fails_or_is_unknown_is_an_error() {
+    let machine = with_a_tpu();
+    let refusal = |value| machine.system(&[("ACCEL_PLATFORMS", value)]).choose().unwrap_err();
+    for value in ["cuda,host", "tpu,cuda"] {
+        assert!(matches!(refusal(value), Error::Unavailable(why) if why.platform() == Cuda));
+    }
+    assert_eq!(
+        refusal("host,gpu").to_string(),
+        "ACCEL_PLATFORMS=\"host,gpu\": \"gpu\" is not a platform; the platforms are cuda, tpu, host"
+    );
+}
