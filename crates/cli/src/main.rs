@@ -1,3 +1,56 @@
 //! The `devices` command.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod list;
+mod output;
+
+use std::process::ExitCode;
+
+use accel_device::System;
+use clap::{Parser, Subcommand};
+
+use crate::output::Report;
+
+/// Lists this machine's accelerators, and runs allocation traces through a memory pool.
+#[derive(Parser)]
+#[command(name = "devices", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print one JSON object instead of text
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show every platform and device, and why any is absent or unusable
+    List(list::Args),
+}
+
+/// The command ran, and its answer is no.
+const EXIT_NO: u8 = 1;
+/// The command could not run. clap gives bad arguments the same code.
+const EXIT_TROUBLE: u8 = 2;
+
+fn main() -> ExitCode {
+    let (message, code) = match run(Cli::parse()) {
+        Ok(None) => return ExitCode::SUCCESS,
+        Ok(Some(complaint)) => (complaint, EXIT_NO),
+        Err(error) => (format!("{error:#}"), EXIT_TROUBLE),
+    };
+    output::complain(&message);
+    code.into()
+}
+
+/// Prints the command's report, and returns its complaint if it has one.
+fn run(cli: Cli) -> anyhow::Result<Option<String>> {
+    let system = System::new();
+    let report: &dyn Report = match cli.command {
+        Command::List(args) => &list::run(&system, &args)?,
+    };
+    output::print(report, cli.json)?;
+    Ok(report.complaint())
+}

@@ -1,0 +1,75 @@
+//! The listing as data.
+
+use accel_device::{CudaInfo, Device, Finding, TpuInfo};
+use serde_json::{Value, json};
+
+use super::Listing;
+use crate::output::SCHEMA;
+
+pub fn listing(listing: &Listing) -> Value {
+    let platforms = listing.platforms.iter().map(|(kind, survey)| {
+        json!({
+            "name": kind.name(),
+            "status": survey.status().to_string(),
+            "findings": Value::from_iter(survey.findings().iter().map(finding)),
+            "devices": Value::from_iter(survey.devices().iter().map(device)),
+        })
+    });
+    json!({
+        "schema": SCHEMA,
+        "default": listing.default.map(|kind| kind.name()),
+        "platforms": Value::from_iter(platforms),
+    })
+}
+
+fn finding(finding: &Finding) -> Value {
+    json!({
+        "code": finding.code(),
+        "severity": finding.severity().to_string(),
+        "device": finding.device().map(|id| id.to_string()),
+        "summary": finding.summary(),
+        "evidence": finding.evidence(),
+        "remedy": finding.remedy(),
+    })
+}
+
+fn device(device: &Device) -> Value {
+    let mut object = json!({
+        "id": device.id().to_string(),
+        "name": device.name(),
+        "memory_bytes": device.memory_bytes(),
+        "uuid": device.uuid(),
+        "pci_address": device.pci_address(),
+        "paths": Value::from_iter(device.paths().iter().map(|path| path.to_string_lossy())),
+        "numa_node": device.numa_node(),
+        "usable": device.is_usable(),
+    });
+    if let Some(info) = device.cuda() {
+        object["cuda"] = cuda(info);
+    }
+    if let Some(info) = device.tpu() {
+        object["tpu"] = tpu(info);
+    }
+    object
+}
+
+fn cuda(info: &CudaInfo) -> Value {
+    let dotted = |(major, minor)| format!("{major}.{minor}");
+    json!({
+        "compute_capability": dotted(info.compute_capability()),
+        "multiprocessors": info.multiprocessors(),
+        "compute_mode": info.compute_mode().to_string(),
+        "cuda_version": dotted(info.cuda_version()),
+        "driver_version": info.driver_version(),
+    })
+}
+
+fn tpu(info: &TpuInfo) -> Value {
+    json!({
+        "generation": info.generation(),
+        "cores": info.cores(),
+        "runtime_devices": info.runtime_devices(),
+        "chip_index": info.chip_index(),
+        "kernel_driver": info.kernel_driver(),
+    })
+}

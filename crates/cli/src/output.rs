@@ -1,0 +1,93 @@
+//! Writing to the terminal, or to whatever stands in for it.
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::Context;
+use serde_json::Value;
+use tabwriter::TabWriter;
+
+/// The version of the JSON output. New keys do not raise it.
+pub const SCHEMA: u32 = 1;
+
+/// What a command found.
+pub trait Report {
+    /// The lines for people. Outside text in them must have been through [`escape`].
+    fn text(&self) -> String;
+
+    fn json(&self) -> Value;
+
+    /// Why the command exits 1, if it does.
+    fn complaint(&self) -> Option<String>;
+}
+
+pub fn print(report: &dyn Report, as_json: bool) -> anyhow::Result<()> {
+    let text = if as_json { json_text(&report.json()) } else { report.text() };
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write the output"),
+    }
+}
+
+pub fn complain(message: &str) {
+    // If standard error is closed too, the exit code is all that is left.
+    let _ = writeln!(io::stderr(), "devices: {}", escape(message));
+}
+
+/// Makes text from outside safe to show: one line, with no control over the terminal.
+pub fn escape(text: &str) -> String {
+    replace_unsafe(text, |c| c.escape_default().to_string())
+}
+
+/// JSON has to escape only the ASCII controls, but it too is read in terminals.
+fn json_text(value: &Value) -> String {
+    replace_unsafe(&format!("{value:#}\n"), |c| match c {
+        '\n' => c.to_string(),
+        _ => format!("\\u{:04x}", u32::from(c)),
+    })
+}
+
+fn replace_unsafe(text: &str, spell: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let breaks_or_reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || breaks_or_reorders {
+            safe.push_str(&spell(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Lines up the cells of `rows` in columns, and escapes them.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    const IN_MEMORY: &str = "writing to memory cannot fail";
+    let mut table = TabWriter::new(Vec::new());
+    for row in rows {
+        let cells: Vec<_> = row.iter().map(|cell| escape(cell)).collect();
+        writeln!(table, "{}", cells.join("\t")).expect(IN_MEMORY);
+    }
+    let text = table.into_inner().expect(IN_MEMORY);
+    String::from_utf8_lossy(&text).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "é\t\n\x1b[2J\u{9b}\u{202e}";
+
+    #[test]
+    fn outside_text_cannot_steer_the_terminal() {
+        assert_eq!(escape(HOSTILE), r"é\t\n\u{1b}[2J\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn json_is_safe_to_show_and_still_means_the_same() {
+        let text = json_text(&HOSTILE.into());
+        assert_eq!(text, "\"é\\t\\n\\u001b[2J\\u009b\\u202e\"\n");
+        assert_eq!(serde_json::from_str::<String>(&text).unwrap(), HOSTILE);
+    }
+}
