@@ -62,7 +62,8 @@ impl Library {
         loader::file_containing(Self::SYMBOLS.iter().find_map(|symbol| self.address_of(symbol))?)
     }
 
-    fn address_of(&self, symbol: &str) -> Option<*const c_void> {
+    /// Where `symbol` is, for calling a function that has no method here.
+    pub fn address_of(&self, symbol: &str) -> Option<*const c_void> {
         // SAFETY: any symbol's address is a valid raw pointer.
         unsafe { self.resolve::<*const c_void>(symbol) }.filter(|address| !address.is_null())
     }
