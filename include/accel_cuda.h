@@ -3,7 +3,8 @@
  * Each function is declared under the exact name that libcuda exports. The
  * unsuffixed names are exported too, but many are an older ABI with 32-bit
  * sizes, and what they mean in NVIDIA's header changes between toolkits. The
- * number after a function is the CUDA version that introduced its ABI.
+ * number after a function is the CUDA version that introduced its ABI. A
+ * constant has one only if CUDA 12.9 lacks it.
  *
  * After an edit, run `cargo xtask bindings` and `cargo xtask vendor-check`.
  * Both expect one declaration per line, and a value on every enumerator. */
@@ -48,7 +49,7 @@ typedef enum {
     CUDA_ERROR_PROFILER_ALREADY_STARTED = 7,
     CUDA_ERROR_PROFILER_ALREADY_STOPPED = 8,
     CUDA_ERROR_STUB_LIBRARY = 34,
-    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER = 36,
+    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER = 36, /* 13000 */
     CUDA_ERROR_DEVICE_UNAVAILABLE = 46,
     CUDA_ERROR_NO_DEVICE = 100,
     CUDA_ERROR_INVALID_DEVICE = 101,

@@ -2,8 +2,12 @@
 
 #[cfg(feature = "bindgen")]
 mod bindings;
+mod cargo;
+mod gpu_bundle;
+mod vendor;
 
-use std::path::Path;
+use std::path::{self, Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -13,20 +17,46 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Regenerate sys/src/generated from include/ (needs libclang).
+    /// Regenerate sys/src/generated from include/ (needs libclang)
     Bindings {
-        /// Write nothing, and fail if the checked-in files differ.
+        /// Write nothing, and fail if the checked-in files differ
         #[arg(long)]
         check: bool,
     },
+    /// Check our declarations against NVIDIA's real headers and libraries (needs no GPU)
+    VendorCheck {
+        /// Leave out the libraries that micromamba fetches: the stub and the newest driver
+        #[arg(long)]
+        without_conda: bool,
+    },
+    /// Pack the GPU suite into a folder that runs with no Rust and no network
+    GpuBundle {
+        /// Where to put it [default: target/gpu-bundle]
+        dir: Option<PathBuf>,
+    },
+    /// The part of vendor-check that runs inside a namespace
+    #[command(hide = true)]
+    ProbeDriver(vendor::Probe),
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(workspace_root());
     match task {
         Task::Bindings { check } => bindings(&sh, check),
+        Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
+        Task::GpuBundle { dir } => gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?),
+        Task::ProbeDriver(probe) => probe.run(),
     }
 }
 

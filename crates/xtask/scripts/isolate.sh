@@ -1,0 +1,26 @@
+#!/bin/sh
+# Usage: isolate.sh KEEP_DIR COMMAND...
+#
+# Runs COMMAND with no network, an empty /tmp, and a /dev that holds only null. KEEP_DIR stays
+# visible even if it is under /tmp. In the user namespace not even root can make a device node, so
+# the command reaches no GPU that the machine may have.
+set -eu
+
+if [ "$1" != --inside ]; then
+    exec unshare --map-root-user --mount --net sh "$0" --inside "$@"
+fi
+cd "$2"
+shift 2
+
+mount -t tmpfs tmpfs /tmp
+mkdir -p "$PWD"
+# The working directory is still the real one, even where the new /tmp hides its path.
+mount --no-canonicalize --rbind . "$PWD"
+
+touch /tmp/null
+mount --bind /dev/null /tmp/null
+mount -t tmpfs tmpfs /dev
+touch /dev/null
+mount --bind /tmp/null /dev/null
+
+ACCEL_ISOLATED=1 exec "$@"

@@ -1,0 +1,41 @@
+//! Asks Cargo to build things, and where it put them.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+/// An executable of the workspace.
+pub struct Program {
+    /// The name of its Cargo target.
+    pub name: &'static str,
+    /// The arguments that make `cargo build` build it.
+    pub selection: &'static [&'static str],
+}
+
+pub const DEVICES: Program =
+    Program { name: "devices", selection: &["--package=accel-device-cli", "--bin=devices"] };
+
+impl Program {
+    /// Builds the program under a Cargo profile, and returns its path.
+    pub fn build(&self, sh: &Shell, profile: &str) -> Result<PathBuf> {
+        let Self { name, selection } = *self;
+        let format = "--message-format=json-render-diagnostics";
+        let messages =
+            cmd!(sh, "cargo build {format} --profile={profile} {selection...}").read()?;
+        messages
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .filter(|message| message["target"]["name"] == name)
+            .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+            .with_context(|| format!("Cargo built no executable named {name}"))
+    }
+}
+
+pub fn target_dir(sh: &Shell) -> Result<PathBuf> {
+    let metadata = cmd!(sh, "cargo metadata --format-version=1 --no-deps").read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let dir = metadata["target_directory"].as_str().context("Cargo named no target directory")?;
+    Ok(dir.into())
+}
