@@ -1,0 +1,3 @@
+//! Memory management that knows no platform.
+
+pub(crate) mod trace;

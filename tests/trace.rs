@@ -1,0 +1,94 @@
+//! Reading traces as people save them, and refusing broken ones.
+
+use std::io::{self, BufReader, Read};
+
+use accel_device::Trace;
+use accel_device::TraceEvent::{Alloc, Free};
+
+fn read(text: impl AsRef<[u8]>) -> Trace {
+    Trace::read(text.as_ref()).unwrap()
+}
+
+fn refusal(text: impl AsRef<[u8]>) -> String {
+    Trace::read(text.as_ref()).unwrap_err().to_string()
+}
+
+#[test]
+fn every_spelling_gives_the_same_events() {
+    let events = [
+        Alloc { slot: 0, bytes: 256, stream: 0 },
+        Alloc { slot: 1, bytes: 0, stream: 1 },
+        Free { slot: 0 },
+        Alloc { slot: 0, bytes: 16, stream: 0 },
+    ];
+    for text in [
+        &b"a 0 256\na 1 0 1\nf 0\na 2 16\n"[..],
+        b"a 0 256\r\na 1 0 1\r\nf 0\r\na 2 16",
+        b"\xef\xbb\xbfa 0 256\na 1 0 1\n\xef\xbb\xbf# joined\nf 0\na 2 16\n",
+        b"\n  a\t0\t256\t\n \t\na  1\xc2\xa00 1 \n\nf 0\r\r\na 2 16\n\n",
+        b"# caf\xe9\na 0 256# first\na 1 0 1 # a 9 9\nf 0\n#f 1\na 2 16 #",
+        b"A 0 256 0\nA 1 0 7\nF 0\nA 0 16 0\n",
+        b"a 007 +256\na -1 0 -3\nf 7\na 18446744073709551615 16\n",
+        b"a 0x7F00 0x100 0x0\na 1 0 0X55d0c0de\nf 32512\na 0x7f00 16\n",
+    ] {
+        let trace = read(text);
+        assert_eq!(trace.events(), events, "{}", text.escape_ascii());
+        assert_eq!((trace.slots(), trace.streams()), (2, 2));
+    }
+}
+
+#[test]
+fn events_know_their_lines() {
+    let trace = read("# title\n\na 5 1\n\nf 5\n");
+    assert_eq!([0, 1, 2].map(|event| trace.line(event)), [Some(3), Some(5), None]);
+}
+
+#[test]
+fn a_trace_may_be_empty() {
+    let trace = read("# nothing happened\n");
+    assert_eq!((trace.events().len(), trace.slots(), trace.streams()), (0, 0, 1));
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    for (text, message) in [
+        (&b"a 1 8\nx 1"[..], "line 2: expected `a ID BYTES [STREAM]` or `f ID`, found \"x 1\""),
+        (b"a 1", "line 1: expected"),
+        (b"a 1 8 0 0", "line 1: expected"),
+        (b"a 1 8\nf 1 8", "line 2: expected"),
+        (b"a,1,8", "line 1: expected"),
+        (b"a one 8", "line 1: the id must be an integer, not \"one\""),
+        (b"a 1 8 MiB", "line 1: the stream must be an integer, not \"MiB\""),
+        (b"a 1 -8", "line 1: the size must be a whole number"),
+        (b"a 1 1.000", "line 1: the size must be a whole number"),
+        (b"a 1 18446744073709551616", "line 1: the size must be a whole number"),
+        (b"\na 1 8\na 01 8", "line 3: id 01 is still live, allocated on line 2"),
+        (b"f 1", "line 1: id 1 is not live"),
+        (b"a 1 8\nf 1\nf 1", "line 3: id 1 is not live"),
+        (b"# title\ra 1 8\r", "line 1: lines end in a carriage return alone"),
+        (b"\x1f\x8b\x08\x00", "line 1: this is not UTF-8 text"),
+    ] {
+        assert!(refusal(text).starts_with(message), "{}", refusal(text));
+    }
+}
+
+#[test]
+fn a_message_quotes_little_and_safely() {
+    let message = refusal(format!("\x1b[2J{}", "é".repeat(5000)));
+    assert!(message.len() < 250 && !message.contains('\x1b'), "{message}");
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    read(format!("{}\r\n", "#".repeat(Trace::MAX_LINE_BYTES)));
+    let endless = BufReader::new(b"a 1 8\n".chain(io::repeat(b'#')));
+    let error = Trace::read(endless).unwrap_err();
+    assert_eq!(error.to_string(), "line 2: a trace may have at most 65536 bytes on a line");
+}
+
+#[test]
+fn too_many_streams_are_refused() {
+    let text = |streams| (0..streams).map(|n| format!("a {n} 8 {n}\n")).collect::<String>();
+    assert_eq!(read(text(Trace::MAX_STREAMS)).streams(), Trace::MAX_STREAMS);
+    assert!(refusal(text(Trace::MAX_STREAMS + 1)).ends_with("at most 4096 streams"));
+}
