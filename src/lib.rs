@@ -13,6 +13,8 @@ mod memory;
 mod os;
 mod pci;
 mod platform;
+#[cfg(all(feature = "sim", target_os = "linux"))]
+pub mod sim;
 mod size;
 mod system;
 mod tpu;

@@ -1,0 +1,128 @@
+//! What machine and driver a [`Sim`] poses as.
+
+use std::io;
+
+use accel_device_sys::cuda as cu;
+
+use super::Sim;
+use super::controls::Controls;
+use super::image::{Image, LibraryFile};
+use crate::ComputeMode;
+
+/// `MAX_GPUS` in `driver/sim.h`.
+const MAX_GPUS: usize = 32;
+
+/// Configures a [`Sim`].
+///
+/// ```
+/// use accel_device::sim::Sim;
+///
+/// let old = Sim::builder().driver_version(12_000).without_symbol("cuMemCreate").build()?;
+/// let broken = Sim::builder().init_error(803).build()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SimBuilder {
+    gpus: usize,
+    memory: u64,
+    virtual_memory: bool,
+    driver_version: u32,
+    init_error: u32,
+    compute_mode: ComputeMode,
+    missing_symbols: Vec<String>,
+}
+
+impl Default for SimBuilder {
+    fn default() -> Self {
+        Self {
+            gpus: 1,
+            memory: 80 << 30,
+            virtual_memory: true,
+            driver_version: 13_000,
+            init_error: 0,
+            compute_mode: ComputeMode::Default,
+            missing_symbols: Vec::new(),
+        }
+    }
+}
+
+impl SimBuilder {
+    /// The number of GPUs, up to 32. With none, `cuInit` gives `CUDA_ERROR_NO_DEVICE`. Default: 1.
+    pub fn gpus(mut self, gpus: usize) -> Self {
+        self.gpus = gpus;
+        self
+    }
+
+    /// Each GPU's memory. Only the bytes that are written cost host memory. Default: 80 GiB.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.memory = bytes;
+        self
+    }
+
+    /// Whether the GPUs support `cuMemCreate` and its family. Default: they do.
+    pub fn virtual_memory(mut self, supported: bool) -> Self {
+        self.virtual_memory = supported;
+        self
+    }
+
+    /// What `cuDriverGetVersion` reports: 12020 is CUDA 12.2. Default: 13000.
+    pub fn driver_version(mut self, version: u32) -> Self {
+        self.driver_version = version;
+        self
+    }
+
+    /// Makes `cuInit` fail with this status. With 34 every call does, as in the toolkit's stub.
+    pub fn init_error(mut self, code: u32) -> Self {
+        self.init_error = code;
+        self
+    }
+
+    /// The compute mode of every GPU. In the exclusive mode, a GPU with
+    /// [foreign usage](Sim::set_foreign_usage) is taken.
+    pub fn compute_mode(mut self, mode: ComputeMode) -> Self {
+        self.compute_mode = mode;
+        self
+    }
+
+    /// Takes a function out of the library, so that `dlsym` fails for it.
+    pub fn without_symbol(mut self, name: &str) -> Self {
+        self.missing_symbols.push(name.to_owned());
+        self
+    }
+
+    /// Writes a copy of the library to the temporary folder, and loads it.
+    ///
+    /// # Errors
+    ///
+    /// If there are too many GPUs, a symbol to take out does not exist, or the temporary folder
+    /// (`TMPDIR`) does not allow writing or executing.
+    pub fn build(mut self) -> io::Result<Sim> {
+        if self.gpus > MAX_GPUS {
+            let why = format!("cannot simulate {} GPUs: the most is {MAX_GPUS}", self.gpus);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
+        }
+        let mut image = Image::new();
+        // In the order of `Config` in `driver/sim.h`.
+        image.configure([
+            self.gpus as u64,
+            self.memory,
+            self.virtual_memory.into(),
+            self.driver_version.into(),
+            self.init_error.into(),
+            match self.compute_mode {
+                ComputeMode::Default => cu::CU_COMPUTEMODE_DEFAULT.into(),
+                ComputeMode::ExclusiveProcess => cu::CU_COMPUTEMODE_EXCLUSIVE_PROCESS.into(),
+                ComputeMode::Prohibited => cu::CU_COMPUTEMODE_PROHIBITED.into(),
+                ComputeMode::Unknown => u8::MAX.into(),
+            },
+        ]);
+        self.missing_symbols.sort();
+        self.missing_symbols.dedup();
+        for name in &self.missing_symbols {
+            image.hide_symbol(name)?;
+        }
+        let file = LibraryFile::create(&image)?;
+        Ok(Sim { controls: Controls::load(&file)?, file, gpus: self.gpus })
+    }
+}

@@ -1,0 +1,90 @@
+//! The Rust side of `driver/control.c`. The types here mirror the ones there.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+
+use super::image::LibraryFile;
+use super::kernel::{RawKernel, RawLaunch};
+
+#[repr(C)]
+pub(super) enum Counter {
+    Calls,
+    CallsTo,
+    CallsAfterFork,
+    UsedMemory,
+    ContextRetains,
+}
+
+#[repr(C)]
+pub(super) enum Setting {
+    FailCall,
+    FailFunction,
+    Heal,
+    ForeignUsage,
+    IgnoreWaits,
+    ShutDown,
+}
+
+#[repr(C)]
+pub(super) enum Report {
+    Functions,
+    Injected,
+    Violations,
+    Leaks,
+}
+
+type Emit = unsafe extern "C" fn(lines: *mut c_void, line: *const c_char);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Controls {
+    count: extern "C" fn(Counter, usize) -> u64,
+    set: extern "C" fn(Setting, usize, u64),
+    report: unsafe extern "C" fn(Report, Emit, *mut c_void),
+    pub(super) add_kernel: unsafe extern "C" fn(*const RawKernel),
+    pub(super) forget_kernels: extern "C" fn(),
+    pub(super) check: unsafe extern "C" fn(*const RawLaunch, u64, u64, bool) -> bool,
+    pub(super) read: unsafe extern "C" fn(*const RawLaunch, u64, u64, *mut c_void),
+    pub(super) write: unsafe extern "C" fn(*const RawLaunch, u64, u64, *const c_void),
+}
+
+impl Controls {
+    /// Loads the library for good: its users may outlive the simulator.
+    pub(super) fn load(file: &LibraryFile) -> io::Result<Self> {
+        let path = CString::new(file.path().as_os_str().as_bytes())?;
+        // SAFETY: the file is our own library, whose constructor only sets up its own state.
+        let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
+        if library.is_null() {
+            // SAFETY: after a failed `dlopen`, `dlerror` gives this thread a C string.
+            let why = unsafe { CStr::from_ptr(libc::dlerror()) };
+            return Err(io::Error::other(why.to_string_lossy()));
+        }
+        // SAFETY: the handle is open, and the symbol is a constant of this type.
+        unsafe { libc::dlsym(library, c"accel_sim_controls".as_ptr()).cast::<Self>().as_ref() }
+            .copied()
+            .ok_or_else(|| io::Error::other("the simulated driver lacks its controls"))
+    }
+
+    pub(super) fn count(&self, counter: Counter, index: usize) -> u64 {
+        (self.count)(counter, index)
+    }
+
+    pub(super) fn set(&self, setting: Setting, index: usize, value: u64) {
+        (self.set)(setting, index, value);
+    }
+
+    pub(super) fn report(&self, report: Report) -> Vec<String> {
+        unsafe extern "C" fn push(lines: *mut c_void, line: *const c_char) {
+            // SAFETY: the driver passes back the vector below, and a C string.
+            let (lines, line) =
+                unsafe { (&mut *lines.cast::<Vec<String>>(), CStr::from_ptr(line)) };
+            lines.push(line.to_string_lossy().into_owned());
+        }
+
+        let mut lines = Vec::<String>::new();
+        // SAFETY: `push` expects this vector, and is called only before `report` returns.
+        unsafe { (self.report)(report, push, (&raw mut lines).cast()) };
+        lines
+    }
+}

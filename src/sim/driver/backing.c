@@ -1,0 +1,109 @@
+/* Physical memory. A GPU's is sparse: it stores only the extents that were written or filled. */
+#include "sim.h"
+
+/* What unwritten memory holds. Not zero, since a GPU does not promise that. */
+#define FRESH_PATTERN 0xa5a5a5a5u
+
+typedef struct {
+    Range node;
+    uint32_t pattern;
+    bool has_bytes;
+    uint64_t origin; /* the offset of bytes[0]; the extent may since have lost its ends */
+    uint8_t bytes[];
+} Extent;
+
+static Backing *backing_new(Backing fields) {
+    fields.references = 1;
+    return duplicate(&fields, sizeof fields);
+}
+
+Backing *backing_on_gpu(Gpu *gpu, uint64_t size) {
+    if (size > gpu_free_memory(gpu)) return NULL;
+    gpu->used += size;
+    return backing_new((Backing){.size = size, .gpu = gpu});
+}
+
+Backing *backing_on_host(void *host, uint64_t size) {
+    return backing_new((Backing){.size = size, .host = host});
+}
+
+void backing_release(Backing *backing) {
+    if (--backing->references) return;
+    if (backing->gpu) backing->gpu->used -= backing->size;
+    race_forget_backing(backing);
+    for (Range *extent; (extent = backing->extents); free(extent))
+        tree_remove(&backing->extents, extent);
+    free(backing);
+}
+
+static void repeat(uint8_t *to, uint64_t offset, uint64_t size, uint32_t pattern) {
+    for (uint64_t i = 0; i < MIN(size, 4); i++) to[i] = (uint8_t)(pattern >> (offset + i) % 4 * 8);
+    for (uint64_t done = 4; done < size; done *= 2) memcpy(to + done, to, MIN(done, size - done));
+}
+
+static void place(Backing *backing, Extent *extent, uint64_t start, uint64_t end) {
+    extent->node = (Range){.start = start, .end = end};
+    tree_insert(&backing->extents, &extent->node);
+}
+
+/* The stored bytes at `start`, if a single extent has them all. */
+static uint8_t *stored(Backing *backing, uint64_t start, uint64_t end) {
+    if (backing->host) return backing->host + start;
+    Extent *extent = tree_at(backing->extents, start);
+    bool whole = extent && extent->has_bytes && extent->node.end >= end;
+    return whole ? extent->bytes + (start - extent->origin) : NULL;
+}
+
+/* The range must not lie inside an extent with bytes, so only a pattern is ever cut in two. */
+static void erase(Backing *backing, uint64_t start, uint64_t end) {
+    for (Extent *extent; (extent = tree_next(backing->extents, start, end, NULL));) {
+        Range old = extent->node;
+        tree_remove(&backing->extents, &extent->node);
+        if (old.start < start && old.end > end)
+            place(backing, duplicate(extent, sizeof *extent), end, old.end);
+        if (old.start < start) place(backing, extent, old.start, start);
+        else if (old.end > end) place(backing, extent, end, old.end);
+        else free(extent);
+    }
+}
+
+void backing_read(Backing *backing, uint64_t offset, uint64_t size, uint8_t *to) {
+    uint64_t end = offset + size;
+    const uint8_t *bytes = stored(backing, offset, end);
+    if (bytes) {
+        memmove(to, bytes, size);
+        return;
+    }
+    repeat(to, offset, size, FRESH_PATTERN);
+    FOR_OVERLAPS(Extent, extent, backing->extents, offset, end) {
+        uint64_t start = MAX(offset, extent->node.start),
+                 length = MIN(end, extent->node.end) - start;
+        if (extent->has_bytes)
+            memcpy(to + (start - offset), extent->bytes + (start - extent->origin), length);
+        else repeat(to + (start - offset), start, length, extent->pattern);
+    }
+}
+
+void backing_write(Backing *backing, uint64_t offset, uint64_t size, const uint8_t *from) {
+    uint8_t *bytes = stored(backing, offset, offset + size);
+    if (!bytes) {
+        erase(backing, offset, offset + size);
+        Extent *extent = present(malloc(sizeof *extent + size));
+        *extent = (Extent){.has_bytes = true, .origin = offset};
+        place(backing, extent, offset, offset + size);
+        bytes = extent->bytes;
+    }
+    memmove(bytes, from, size);
+}
+
+void backing_fill(Backing *backing, uint64_t offset, uint64_t size, uint32_t pattern) {
+    uint8_t *bytes = stored(backing, offset, offset + size);
+    if (bytes) {
+        repeat(bytes, offset, size, pattern);
+        return;
+    }
+    erase(backing, offset, offset + size);
+    Extent *extent = NEW(Extent);
+    extent->pattern = pattern;
+    place(backing, extent, offset, offset + size);
+}

@@ -1,0 +1,115 @@
+/* What the GPUs say about themselves. The figures are those of an H100. */
+#include "sim.h"
+
+#define FIRST_PCI_BUS 0x10
+
+CUresult gpu_by_ordinal(int ordinal, Gpu **gpu) {
+    if (ordinal < 0 || (uint64_t)ordinal >= config.gpus) return CUDA_ERROR_INVALID_DEVICE;
+    *gpu = &driver.gpus[ordinal];
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_ordinal(int ordinal) {
+    Gpu *gpu;
+    return gpu_by_ordinal(ordinal, &gpu);
+}
+
+uint64_t gpu_free_memory(const Gpu *gpu) {
+    uint64_t left = config.memory - gpu->used;
+    return left - MIN(left, gpu->foreign);
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(count);
+    *count = (int)config.gpus;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(device);
+    TRY(check_ordinal(ordinal));
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(name && capacity > 0);
+    TRY(check_ordinal(device));
+    snprintf(name, (size_t)capacity, "Simulated GPU");
+    return CUDA_SUCCESS;
+}
+
+static int attribute_value(CUdevice_attribute attribute, CUdevice device) {
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return 1024;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return 32;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: return (int)config.compute_mode;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return FIRST_PCI_BUS + device;
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: return (int)config.virtual_memory;
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID: return -1;
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED: return 1;
+    default: return 0;
+    }
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(value);
+    TRY(check_ordinal(device));
+    if (attribute < 1 || attribute > CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)
+        return CUDA_ERROR_INVALID_VALUE;
+    *value = attribute_value(attribute, device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(bytes);
+    TRY(check_ordinal(device));
+    *bytes = config.memory;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(uuid);
+    TRY(check_ordinal(device));
+    for (int i = 0; i < 16; i++) uuid->bytes[i] = (char)(i ? 0x11 * i : device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *address, int capacity, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(address && capacity > 0);
+    TRY(check_ordinal(device));
+    /* In upper case, as the real driver has it and sysfs does not. */
+    snprintf(address, (size_t)capacity, "0000:%02X:00.0", FIRST_PCI_BUS + device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetByPCIBusId(CUdevice *device, const char *address) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(device && address);
+    unsigned domain, bus, slot;
+    if (sscanf(address, "%x:%2x:%x", &domain, &bus, &slot) != 3) return CUDA_ERROR_INVALID_VALUE;
+    int ordinal = domain || slot ? -1 : (int)bus - FIRST_PCI_BUS;
+    TRY(check_ordinal(ordinal));
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(can_access);
+    TRY(check_ordinal(device));
+    TRY(check_ordinal(peer));
+    *can_access = device != peer;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,122 @@
+/* Graphs. A launch replays the capture, with a hidden stream for each one that was forked. */
+#include "sim.h"
+
+typedef struct {
+    Handle handle;
+    Script script;
+    Op *last_launch;
+} Graph;
+
+static Work clone(Work work) {
+    if (work.data) work.data = duplicate(work.data, work.size);
+    return work;
+}
+
+void script_append(Script *script, Step step) {
+    if (script->length == script->capacity) {
+        script->capacity = 2 * script->capacity + 4;
+        script->steps = present(realloc(script->steps, script->capacity * sizeof step));
+    }
+    script->steps[script->length++] = step;
+}
+
+void script_free(Script *script) {
+    for (size_t i = 0; i < script->length; i++) free(script->steps[i].work.data);
+    free(script->steps);
+}
+
+CUgraph graph_open(Script script, Gpu *gpu) {
+    Graph *graph = NEW(Graph);
+    graph->script = script;
+    return handle_open(&graph->handle, GRAPH, gpu);
+}
+
+void graph_destroy(Handle *handle) {
+    Graph *graph = (Graph *)handle;
+    handle_close(handle);
+    script_free(&graph->script);
+    op_release(graph->last_launch);
+    free(graph);
+}
+
+static CUresult destroy(const void *value, HandleKind kind) {
+    Handle *handle = handle_find((uintptr_t)value, kind);
+    if (!handle) return CUDA_ERROR_INVALID_VALUE;
+    TRY(handle->gpu->sticky);
+    graph_destroy(handle);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    ENTER(NEEDS_INIT);
+    return destroy(graph, GRAPH);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+    ENTER(NEEDS_INIT);
+    return destroy(executable, EXECUTABLE);
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graph_handle,
+                                     unsigned long long flags) {
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(handle && flags < 16);
+    const Graph *graph = handle_find((uintptr_t)graph_handle, GRAPH);
+    if (!graph) return CUDA_ERROR_INVALID_VALUE;
+    Graph *executable = NEW(Graph);
+    executable->script.lanes = graph->script.lanes;
+    for (size_t i = 0; i < graph->script.length; i++) {
+        Step step = graph->script.steps[i];
+        step.work = clone(step.work);
+        script_append(&executable->script, step);
+    }
+    *handle = handle_open(&executable->handle, EXECUTABLE, graph->handle.gpu);
+    return CUDA_SUCCESS;
+}
+
+static void replay(const Script *script, Stream *stream) {
+    Stream **lanes = present(calloc(script->lanes, sizeof *lanes));
+    Op **marks = present(calloc(script->length + 1, sizeof *marks));
+    lanes[0] = stream;
+    for (size_t i = 1; i < script->lanes; i++)
+        lanes[i] = stream_new(stream->handle.gpu, false, stream->shown_as);
+
+    for (size_t i = 0; i < script->length; i++) {
+        const Step *step = &script->steps[i];
+        Stream *lane = lanes[step->lane];
+        if (step->kind == MARK) {
+            marks[i] = lane->tail;
+        } else if (step->kind == AWAIT) {
+            queue_wait(lane, marks[step->mark]);
+        } else {
+            /* The real driver checks no address at a launch: the GPU faults later. */
+            Work work = work_check(&step->work) ? (Work){.kind = FAULT} : clone(step->work);
+            queue_push(lane, &work);
+        }
+    }
+
+    for (size_t i = 1; i < script->lanes; i++) {
+        queue_wait(stream, lanes[i]->tail);
+        lanes[i]->destroyed = true;
+        if (!lanes[i]->head) free(lanes[i]);
+    }
+    free(marks);
+    free(lanes);
+}
+
+CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
+    ENTER(NEEDS_INIT);
+    Graph *executable = handle_find((uintptr_t)handle, EXECUTABLE);
+    if (!executable) return CUDA_ERROR_INVALID_VALUE;
+    Stream *stream;
+    TRY(stream_find(stream_handle, &stream));
+    TRY(capture_forbid_stream(stream));
+    TRY(capture_forbid_legacy(stream));
+    queue_join(stream);
+    /* Launches of one executable never overlap, whatever their streams. */
+    queue_wait(stream, executable->last_launch);
+    replay(&executable->script, stream);
+    op_release(executable->last_launch);
+    executable->last_launch = op_retain(stream->tail);
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,9 @@
+//! Each rule of the simulated driver fires, seen through the raw bindings.
+
+#![cfg(target_os = "linux")]
+
+#[macro_use]
+mod rig;
+
+mod controls;
+mod memory;
