@@ -34,6 +34,8 @@ use controls::{Controls, Counter, Report, Setting};
 use image::LibraryFile;
 pub use kernel::{Fault, Launch};
 
+use crate::System;
+
 /// One simulated driver and its GPUs.
 ///
 /// Methods that take a function's name accept it with or without its `_v2` suffix. They panic on
@@ -68,6 +70,19 @@ impl Sim {
     /// fresh state of its own.
     pub fn library_path(&self) -> &Path {
         self.file.path()
+    }
+
+    /// A system that sees this driver and nothing else: no variable, no `/sys` and no `/proc`.
+    ///
+    /// ```
+    /// let sim = accel_device::sim::Sim::builder().gpus(2).memory(16 << 30).build()?;
+    /// assert_eq!(sim.system().device("cuda:1")?.memory_bytes(), Some(16 << 30));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn system(&self) -> System {
+        // A file makes a root that is sure to be empty.
+        let library = self.library_path();
+        System::builder().root(library).environment([("", ""); 0]).cuda_library(library).build()
     }
 
     /// How many driver calls were made, the failed ones included.

@@ -4,5 +4,6 @@
 
 mod choice;
 mod cuda;
+mod driver;
 mod machine;
 mod tpu;

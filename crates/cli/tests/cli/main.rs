@@ -1,0 +1,4 @@
+//! The `devices` command, run as its users run it.
+
+mod list;
+mod run;
