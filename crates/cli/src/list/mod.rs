@@ -47,3 +47,60 @@ impl Report for Listing {
         self.unmet.as_ref().map(Unavailable::to_string)
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// Three v4 chips, of which only the first has a driver and a node.
+    fn tpu_host() -> Listing {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        };
+        for slot in 4..7 {
+            write(&format!("sys/bus/pci/devices/0000:00:0{slot}.0/vendor"), "0x1ae0");
+            write(&format!("sys/bus/pci/devices/0000:00:0{slot}.0/device"), "0x005e");
+        }
+        write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/dev", "121:0");
+        write("dev/accel0", "");
+        write("proc/cpuinfo", "model name: A\x1b[H\tCPU");
+        let system = System::builder().root(root.path()).environment([("", ""); 0]).build();
+        run(&system, &Args { require: Some(PlatformKind::Tpu) }).unwrap()
+    }
+
+    #[test]
+    fn a_tpu_host_reads_as_a_table() {
+        let listing = tpu_host();
+        assert_eq!(listing.complaint(), None);
+        assert_eq!(
+            listing.text(),
+            r"DEVICE  NAME            MEMORY     PCI           NODES        DETAILS
+tpu:0   TPU v4          32.00 GiB  0000:00:04.0  /dev/accel0  2 cores
+tpu:1   TPU v4          32.00 GiB  0000:00:05.0  -            2 cores, unusable
+tpu:2   TPU v4          32.00 GiB  0000:00:06.0  -            2 cores, unusable
+host:0  A\u{1b}[H\tCPU  -          -             -            -
+
+cuda: no NVIDIA GPU found
+tpu:1: the chip at 0000:00:05.0 has no kernel driver [tpu.no-driver]
+tpu:2: the chip at 0000:00:06.0 has no kernel driver [tpu.no-driver]
+  fix: create the VM with the runtime version for TPU v4, or bind the chip to Google's TPU driver
+default: tpu
+"
+        );
+    }
+
+    #[test]
+    fn a_tpu_host_reads_as_json() {
+        let tpu = &tpu_host().json()["platforms"][1];
+        assert_eq!(tpu["status"], "ready");
+        assert_eq!(tpu["devices"][0]["paths"][0], "/dev/accel0");
+        assert_eq!(tpu["devices"][0]["tpu"]["generation"], "v4");
+        assert_eq!(tpu["devices"][1]["usable"], false);
+        assert_eq!(tpu["findings"][0]["device"], "tpu:1");
+    }
+}
