@@ -80,7 +80,8 @@ quote() {
 }
 
 ask_nvidia_smi() {
-    local answer
+    # Containers on GKE have the driver's tools here, and often not on the path.
+    local answer PATH=$PATH:/usr/local/nvidia/bin
     answer=$(timeout 20 nvidia-smi --query-gpu="$1" --format=csv,noheader 2>/dev/null) || answer=
     sort -u <<<"${answer:-unknown}" | paste -sd,
 }
