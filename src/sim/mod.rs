@@ -169,8 +169,8 @@ impl Sim {
     /// Gives the PTX entry `name` a stand-in, since the simulator cannot run PTX.
     ///
     /// `param_sizes` are the sizes in bytes of the entry's parameters. `body` runs once for each
-    /// launch, when something waits for it. It must not call the driver or this `Sim`. If it
-    /// panics, the context gets the sticky `CUDA_ERROR_LAUNCH_FAILED`.
+    /// launch, at the latest when something waits for it. It must not call the driver or this
+    /// `Sim`. If it panics, the context gets the sticky `CUDA_ERROR_LAUNCH_FAILED`.
     ///
     /// ```
     /// let sim = accel_device::sim::Sim::new();

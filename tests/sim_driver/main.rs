@@ -5,5 +5,9 @@
 #[macro_use]
 mod rig;
 
+mod capture;
 mod controls;
+mod kernels;
 mod memory;
+mod races;
+mod streams;

@@ -6,14 +6,18 @@
 struct Clock {
     uint64_t references, time;
     Clock *child[2];
+    /* `includes` is the id of a node that adds nothing to this one. It spares a stream that waits
+     * for many others from merging their common past again for each. */
+    uint64_t id, includes;
 };
 
 static const Clock empty;
 
 /* Takes over the references to the children. */
-static Clock *node(uint64_t time, Clock *even, Clock *odd) {
+static Clock *node(uint64_t time, Clock *even, Clock *odd, uint64_t includes) {
+    static uint64_t last_id;
     Clock *clock = NEW(Clock);
-    *clock = (Clock){1, time, {even, odd}};
+    *clock = (Clock){1, time, {even, odd}, ++last_id, includes};
     return clock;
 }
 
@@ -42,18 +46,20 @@ Clock *clock_with(Clock *clock, uint64_t stream, uint64_t time) {
         child[bit] = on_path ? clock_with(old->child[bit], stream >> 1, time)
                              : clock_retain(old->child[bit]);
     }
-    return node(stream > 1 ? old->time : MAX(old->time, time), child[0], child[1]);
+    return node(stream > 1 ? old->time : MAX(old->time, time), child[0], child[1], old->includes);
 }
 
 Clock *clock_merge(Clock *a, Clock *b) {
-    if (!a || !b || a == b) return clock_retain(a ? a : b);
+    if (!b || a == b || (a && a->includes == b->id)) return clock_retain(a);
+    if (!a || b->includes == a->id) return clock_retain(b);
     uint64_t time = MAX(a->time, b->time);
     Clock *even = clock_merge(a->child[0], b->child[0]);
     Clock *odd = clock_merge(a->child[1], b->child[1]);
     Clock *same = time == b->time && even == b->child[0] && odd == b->child[1]   ? b
                   : time == a->time && even == a->child[0] && odd == a->child[1] ? a
                                                                                  : NULL;
-    if (!same) return node(time, even, odd);
+    if (!same) return node(time, even, odd, b->id);
+    same->includes = same == a ? b->id : a->id;
     clock_release(even);
     clock_release(odd);
     return clock_retain(same);

@@ -4,13 +4,16 @@
 /* Polling is waiting too, so it must end. */
 #define POLLS_UNTIL_READY 1000
 
+#define MAX_REMEMBERED 10000
+
 static uint64_t now;
 
 /* The unfinished ops, in the order of submission. All before `first_to_run` have run. */
 static Op *oldest, *newest, *first_to_run;
 
-/* Finished ops that an unfinished one may have overlapped in time, in the order of finishing. */
+/* Finished ops that one yet to run may have overlapped in time, in the order of finishing. */
 static Op *remembered, **remembered_end = &remembered;
+static size_t remembered_count;
 
 Op *op_retain(Op *op) {
     if (op) op->references++;
@@ -92,6 +95,7 @@ static void finish_head(Stream *stream) {
     op->newer = NULL;
     *remembered_end = op;
     remembered_end = &op->newer;
+    remembered_count++;
 
     stream->head = op->next_in_stream;
     if (stream->head) return;
@@ -103,9 +107,12 @@ static void finish_head(Stream *stream) {
 }
 
 static void forget_finished(void) {
-    while (remembered && (!oldest || remembered->finished < oldest->submitted)) {
+    /* Or one op that nothing waits for would keep the whole history alive. */
+    if (remembered_count > MAX_REMEMBERED) queue_run_all();
+    while (remembered && (!first_to_run || remembered->finished < first_to_run->submitted)) {
         Op *op = remembered;
         remembered = op->newer;
+        remembered_count--;
         race_forget_op(op);
         clock_release(op->clock);
         op_release(op);
