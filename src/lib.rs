@@ -29,3 +29,4 @@ pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
 pub use size::{ByteSize, ParseSizeError};
 pub use system::{Choice, System, SystemBuilder};
 pub use tpu::TpuInfo;
+pub use memory::{Bfc, Block, ForeignBlock};

@@ -1,0 +1,139 @@
+//! The records of blocks and holes, kept in one vector and linked by index.
+
+use std::ops::{Index, IndexMut};
+
+/// Names a chunk for as long as it exists. Ids are reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ChunkId(pub(super) u32);
+
+impl ChunkId {
+    pub(crate) const NONE: Self = Self(u32::MAX);
+}
+
+pub(super) const NIL: ChunkId = ChunkId::NONE;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// A live block.
+    Block,
+    /// A free chunk, filed in a bin.
+    Hole,
+    /// The free chunk at the highest address. It is in no bin.
+    Top,
+    /// An empty marker at each end of a run, so that every other chunk has two neighbours.
+    Edge,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Chunk {
+    pub(super) offset: u64,
+    pub(super) size: u64,
+    /// The neighbours by address.
+    pub(super) below: ChunkId,
+    pub(super) above: ChunkId,
+    /// A hole's children in its bin's tree, or its neighbours in its bin's list.
+    pub(super) left: ChunkId,
+    pub(super) right: ChunkId,
+    /// A hole's bin.
+    pub(super) bin: u16,
+    pub(super) kind: Kind,
+}
+
+impl Chunk {
+    #[inline]
+    pub(super) fn is_free(&self) -> bool {
+        matches!(self.kind, Kind::Hole | Kind::Top)
+    }
+
+    pub(super) fn end(&self) -> u64 {
+        self.offset + self.size
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Chunks {
+    records: Vec<Chunk>,
+    /// The first unused record. The rest follow through `above`.
+    vacant: ChunkId,
+}
+
+impl Default for Chunks {
+    fn default() -> Self {
+        Self { records: Vec::new(), vacant: NIL }
+    }
+}
+
+impl Chunks {
+    /// Makes a chunk that names its neighbours, but that they do not name yet.
+    #[inline]
+    fn create(
+        &mut self,
+        kind: Kind,
+        offset: u64,
+        size: u64,
+        [below, above]: [ChunkId; 2],
+    ) -> ChunkId {
+        let chunk = Chunk { offset, size, below, above, left: NIL, right: NIL, bin: 0, kind };
+        let id = self.vacant;
+        match self.records.get_mut(id.0 as usize) {
+            Some(record) => {
+                self.vacant = record.above;
+                *record = chunk;
+                id
+            }
+            None => self.append(chunk),
+        }
+    }
+
+    #[cold]
+    fn append(&mut self, chunk: Chunk) -> ChunkId {
+        let id = ChunkId(self.records.len() as u32);
+        assert!(id != NIL, "a heap holds fewer than 2^32 chunks");
+        self.records.push(chunk);
+        id
+    }
+
+    /// Makes a chunk with no neighbours.
+    pub(super) fn detached(&mut self, kind: Kind, offset: u64, size: u64) -> ChunkId {
+        self.create(kind, offset, size, [NIL, NIL])
+    }
+
+    /// Makes a block just below the chunk `above`.
+    #[inline]
+    pub(super) fn insert_block(&mut self, offset: u64, size: u64, above: ChunkId) -> ChunkId {
+        let below = self[above].below;
+        let id = self.create(Kind::Block, offset, size, [below, above]);
+        self[below].above = id;
+        self[above].below = id;
+        id
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self, below: ChunkId, above: ChunkId) {
+        self[below].above = above;
+        self[above].below = below;
+    }
+
+    /// Recycles a chunk that nothing names any longer.
+    #[inline]
+    pub(super) fn discard(&mut self, id: ChunkId) {
+        self[id].above = self.vacant;
+        self.vacant = id;
+    }
+}
+
+impl Index<ChunkId> for Chunks {
+    type Output = Chunk;
+
+    #[inline]
+    fn index(&self, id: ChunkId) -> &Chunk {
+        &self.records[id.0 as usize]
+    }
+}
+
+impl IndexMut<ChunkId> for Chunks {
+    #[inline]
+    fn index_mut(&mut self, id: ChunkId) -> &mut Chunk {
+        &mut self.records[id.0 as usize]
+    }
+}
