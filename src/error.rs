@@ -1,8 +1,8 @@
 //! The crate's error type.
 
-use std::fmt;
+use std::{fmt, io};
 
-use crate::{DeviceId, Unavailable};
+use crate::{DeviceId, OutOfMemory, Unavailable};
 
 /// The result of this crate's fallible calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -11,6 +11,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// A pool cannot serve a request. It stays usable.
+    #[error(transparent)]
+    OutOfMemory(Box<OutOfMemory>),
+
     /// An environment variable holds a value that cannot be read.
     #[error("{variable}={value:?}: {reason}")]
     #[non_exhaustive]
@@ -52,12 +56,47 @@ pub enum Error {
     #[error(transparent)]
     Driver(#[from] DriverError),
 
+    /// The driver would not compile a PTX module.
+    #[error("{cause}:\n{log}")]
+    #[non_exhaustive]
+    Ptx {
+        /// The call that failed.
+        cause: DriverError,
+        /// What the compiler said.
+        log: String,
+    },
+
+    /// A pool's [`Source`](crate::Source) failed for another reason than a lack of memory.
+    #[error("the pool's source of memory failed: {0}")]
+    Source(io::Error),
+
+    /// An address given to [`Pool::free_raw`](crate::Pool::free_raw) is not a raw block's.
+    #[error("cannot free {address:#x}: {fault}")]
+    #[non_exhaustive]
+    InvalidAddress {
+        /// What was given.
+        address: u64,
+        /// What is wrong with it.
+        fault: crate::AddressFault,
+    },
+
+    /// The call would wait for the device, which breaks the graph capture that is under way.
+    #[error("this cannot be done while a graph is being captured")]
+    Capturing,
+
     /// The driver or pool was started before this process was forked from its parent.
     #[error(
         "this process was forked after its parent started the device; \
          start workers with exec or spawn, or touch the device only after forking"
     )]
     Forked,
+}
+
+impl Error {
+    /// Our own sources wrap our own errors, which come out as they went in.
+    pub(crate) fn from_source(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Source)
+    }
 }
 
 /// A failed call into the CUDA driver.

@@ -4,6 +4,7 @@
 
 mod cuda;
 mod device;
+mod device_memory;
 mod error;
 mod finding;
 mod host;
@@ -16,17 +17,22 @@ mod platform;
 #[cfg(all(feature = "sim", target_os = "linux"))]
 pub mod sim;
 mod size;
+mod stream;
 mod system;
 mod tpu;
 
-pub use cuda::{ComputeMode, CudaInfo};
+pub use cuda::{ComputeMode, CudaInfo, Kernel, Launch, Module};
 pub use device::Device;
 pub use error::{DriverError, Error, Result};
 pub use finding::{Finding, Severity};
 pub use id::{DeviceId, PlatformKind};
 pub use memory::trace::{Trace, TraceError, TraceEvent};
+pub use memory::{
+    AddressFault, Allocation, Bfc, Block, Capture, DryRun, ForeignBlock, GraphMemory, OutOfMemory,
+    Pool, PoolBuilder, Request, Slice, SliceMut, Source, Stats,
+};
 pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
 pub use size::{ByteSize, ParseSizeError};
+pub use stream::{Event, Stream};
 pub use system::{Choice, System, SystemBuilder};
 pub use tpu::TpuInfo;
-pub use memory::{Bfc, Block, ForeignBlock};

@@ -2,3 +2,4 @@
 
 pub(crate) mod fork;
 pub(crate) mod privilege;
+pub(crate) mod thread;

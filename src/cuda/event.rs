@@ -1,0 +1,66 @@
+//! CUDA events.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ptr;
+use std::sync::Arc;
+
+use accel_device_sys::cuda::{self as cu, CUevent, CUresult, CUstream};
+
+use super::context::{Context, Handle};
+use crate::Result;
+use crate::memory::queue::Marker;
+
+/// What keeps a borrowed handle alive. It is only ever dropped.
+pub(super) type Owner = Box<dyn Any + Send + Sync>;
+
+pub(super) struct CudaEvent {
+    pub(super) context: Arc<Context>,
+    pub(super) raw: Handle<CUevent>,
+    /// `None` for an event of our own.
+    pub(super) owner: Option<Owner>,
+}
+
+impl CudaEvent {
+    /// # Safety
+    ///
+    /// `stream` is a live stream of `context`.
+    pub(super) unsafe fn record(context: &Arc<Context>, stream: CUstream) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the pointer is valid for the write.
+        context.enter(|api| unsafe { api.cuEventCreate(&mut raw, cu::CU_EVENT_DISABLE_TIMING) })?;
+        let event = Self { context: Arc::clone(context), raw: Handle(raw), owner: None };
+        // SAFETY: the event was just made, and the caller vouches for the stream.
+        context.enter(|api| unsafe { api.cuEventRecord(raw, stream) })?;
+        Ok(event)
+    }
+
+    pub(super) fn of(marker: &dyn Marker) -> Option<&Self> {
+        (marker as &dyn Any).downcast_ref()
+    }
+}
+
+impl Marker for CudaEvent {
+    fn is_reached(&self) -> Result<bool> {
+        // SAFETY: `self` keeps the event alive.
+        self.context.enter_relaxed(|api| match unsafe { api.cuEventQuery(self.raw.0) } {
+            Err(error) if error.status() == Some(CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+            result => result.map(|()| true),
+        })
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: `self` keeps the event alive.
+        self.context.enter_relaxed(|api| unsafe { api.cuEventSynchronize(self.raw.0) })
+    }
+}
+
+impl Drop for CudaEvent {
+    fn drop(&mut self) {
+        if self.owner.is_none() {
+            // SAFETY: the event is ours. The driver keeps what queued waits still need of it.
+            self.context.clean_up(|api| unsafe { api.cuEventDestroy_v2(self.raw.0) });
+        }
+    }
+}

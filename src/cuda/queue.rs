@@ -1,0 +1,182 @@
+//! CUDA streams.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use accel_device_sys::cuda::{self as cu, CUstream};
+
+use super::context::{Context, Handle};
+use super::event::{CudaEvent, Owner};
+use crate::Result;
+use crate::memory::queue::{Location, Marker, Place, Queue};
+use crate::os::thread::Thread;
+
+pub(super) struct CudaQueue {
+    pub(super) context: Arc<Context>,
+    pub(super) raw: Handle<CUstream>,
+    pub(super) kind: Kind,
+}
+
+pub(super) enum Kind {
+    Legacy,
+    Owned,
+    Borrowed {
+        _owner: Owner,
+    },
+    /// Its handle means another stream on any other thread, which must therefore make do with
+    /// waiting on the host. Work is queued only on this one.
+    PerThread(Thread),
+}
+
+impl CudaQueue {
+    pub(super) fn legacy(context: Arc<Context>) -> Arc<dyn Queue> {
+        Arc::new(Self { context, raw: Handle(cu::CU_STREAM_LEGACY), kind: Kind::Legacy })
+    }
+
+    pub(super) fn of(queue: &dyn Queue) -> Option<&Self> {
+        (queue as &dyn Any).downcast_ref()
+    }
+
+    /// The handle, if it means this stream on this thread. `self` keeps it alive.
+    fn handle(&self) -> Option<CUstream> {
+        match self.kind {
+            Kind::PerThread(thread) if !thread.is_current() => None,
+            _ => Some(self.raw.0),
+        }
+    }
+}
+
+impl Queue for CudaQueue {
+    fn place(&self) -> Place {
+        self.context.place()
+    }
+
+    fn sibling(&self) -> Result<Arc<dyn Queue>> {
+        let (mut raw, flags) = (ptr::null_mut(), cu::CU_STREAM_NON_BLOCKING);
+        // SAFETY: the pointer is valid for the write.
+        self.context.enter(|api| unsafe { api.cuStreamCreate(&mut raw, flags) })?;
+        Ok(Arc::new(Self {
+            context: Arc::clone(&self.context),
+            raw: Handle(raw),
+            kind: Kind::Owned,
+        }))
+    }
+
+    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+        match self.handle() {
+            Some(stream) => {
+                // SAFETY: the stream is live, and of this context.
+                Ok(Some(Arc::new(unsafe { CudaEvent::record(&self.context, stream) }?)))
+            }
+            None => self.context.synchronize().map(|()| None),
+        }
+    }
+
+    fn wait(&self, marker: &dyn Marker) -> Result<()> {
+        let event = CudaEvent::of(marker)
+            .filter(|event| ptr::eq(event.context.driver, self.context.driver));
+        match (self.handle(), event) {
+            (Some(stream), Some(event)) => {
+                // SAFETY: both are live, and of this driver.
+                self.context.enter(|api| unsafe { api.cuStreamWaitEvent(stream, event.raw.0, 0) })
+            }
+            _ => marker.synchronize(),
+        }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        match self.handle() {
+            Some(stream) => {
+                // SAFETY: the stream is live.
+                self.context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) })
+            }
+            None => self.context.synchronize(),
+        }
+    }
+
+    fn synchronize_device(&self) -> Result<()> {
+        self.context.synchronize()
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let mut status = cu::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live, and the pointer is valid for the write.
+        self.context.enter(|api| unsafe { api.cuStreamIsCapturing(self.raw.0, &mut status) })?;
+        Ok(status != cu::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    unsafe fn copy(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
+        let (source, target, bytes, stream) =
+            (from.address, to.address, bytes as usize, self.raw.0);
+        let pointer = |address: u64| ptr::with_exposed_provenance_mut::<c_void>(address as usize);
+        let context = ptr::with_exposed_provenance_mut;
+        let here = self.place();
+        // SAFETY: the caller vouches for the ranges, and their pools retain the contexts named.
+        self.context.enter(|api| unsafe {
+            match (from.place, to.place) {
+                (Place::Host, Place::Device { .. }) if to.place == here => {
+                    api.cuMemcpyHtoDAsync_v2(target, pointer(source), bytes, stream)
+                }
+                (Place::Device { .. }, Place::Host) if from.place == here => {
+                    api.cuMemcpyDtoHAsync_v2(pointer(target), source, bytes, stream)
+                }
+                _ if from.place == here && to.place == here => {
+                    api.cuMemcpyDtoDAsync_v2(target, source, bytes, stream)
+                }
+                // Mapped pages that a GPU was not granted can be reached only by naming contexts.
+                (Place::Device { context: from, .. }, Place::Device { context: to, .. }) => {
+                    api.cuMemcpyPeerAsync(target, context(to), source, context(from), bytes, stream)
+                }
+                _ => api.cuMemcpyAsync(target, source, bytes, stream),
+            }
+        })
+    }
+
+    unsafe fn fill(&self, address: u64, bytes: u64, pattern: &[u8]) -> Result<()> {
+        let (bytes, stream) = (bytes as usize, self.raw.0);
+        let aligned = address.is_multiple_of(pattern.len() as u64);
+        // SAFETY: the caller vouches for the range, and every call stays within it.
+        self.context.enter(|api| unsafe {
+            match *pattern {
+                [first, ref rest @ ..] if rest.iter().all(|&byte| byte == first) => {
+                    api.cuMemsetD8Async(address, first, bytes, stream)
+                }
+                [a, b] if aligned => {
+                    api.cuMemsetD16Async(address, u16::from_ne_bytes([a, b]), bytes / 2, stream)
+                }
+                [a, b, c, d] if aligned => api.cuMemsetD32Async(
+                    address,
+                    u32::from_ne_bytes([a, b, c, d]),
+                    bytes / 4,
+                    stream,
+                ),
+                // The driver has no wider fill, so write one value and keep doubling it.
+                _ => {
+                    for (at, &byte) in (address..).zip(pattern) {
+                        api.cuMemsetD8Async(at, byte, 1, stream)?;
+                    }
+                    let mut done = pattern.len();
+                    while done < bytes {
+                        let more = done.min(bytes - done);
+                        api.cuMemcpyDtoDAsync_v2(address + done as u64, address, more, stream)?;
+                        done += more;
+                    }
+                    Ok(())
+                }
+            }
+        })
+    }
+}
+
+impl Drop for CudaQueue {
+    fn drop(&mut self) {
+        if let Kind::Owned = self.kind {
+            // SAFETY: the stream is ours. The driver finishes its work before it goes.
+            self.context.clean_up(|api| unsafe { api.cuStreamDestroy_v2(self.raw.0) });
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Host memory as a pool's source: private mappings on Unix, and the global allocator elsewhere.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::ops::Range;
+
+use crate::Source;
+
+pub(crate) struct HostMemory {
+    pub(crate) capacity: Option<u64>,
+}
+
+fn length(bytes: u64) -> io::Result<usize> {
+    bytes.try_into().map_err(|_| io::ErrorKind::OutOfMemory.into())
+}
+
+#[cfg(unix)]
+mod pages {
+    use std::ffi::{c_int, c_void};
+
+    use super::*;
+
+    fn pointer(address: u64) -> *mut c_void {
+        std::ptr::with_exposed_provenance_mut(address as usize)
+    }
+
+    fn check(status: c_int) -> io::Result<()> {
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    /// Maps addresses that cannot be touched and cost no memory.
+    ///
+    /// # Safety
+    ///
+    /// With `MAP_FIXED`, nothing uses what is at `address` now.
+    unsafe fn map_void(address: u64, bytes: u64, flags: c_int) -> io::Result<u64> {
+        let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
+        // SAFETY: an anonymous mapping disturbs nothing, or only what the caller has given up.
+        match unsafe { libc::mmap(pointer(address), length(bytes)?, libc::PROT_NONE, flags, -1, 0) }
+        {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(start.expose_provenance() as u64),
+        }
+    }
+
+    // SAFETY: the kernel gives a private mapping to nobody else.
+    unsafe impl Source for HostMemory {
+        fn granularity(&self) -> u64 {
+            // SAFETY: `sysconf` has no preconditions.
+            unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+        }
+
+        fn capacity(&self) -> Option<u64> {
+            self.capacity
+        }
+
+        fn maps_pages(&self) -> bool {
+            true
+        }
+
+        fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+            // SAFETY: the kernel picks the address.
+            unsafe { map_void(0, bytes, 0) }
+        }
+
+        unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
+            // SAFETY: the range is our own mapping, which the caller no longer uses.
+            check(unsafe { libc::munmap(pointer(range.start), length(range.end - range.start)?) })
+        }
+
+        unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
+            let (bytes, access) =
+                (length(range.end - range.start)?, libc::PROT_READ | libc::PROT_WRITE);
+            // SAFETY: the range is within our own mapping.
+            check(unsafe { libc::mprotect(pointer(range.start), bytes, access) })
+                // SAFETY: nobody has been given these pages.
+                .inspect_err(|_| _ = unsafe { self.unmap(range, page) })
+        }
+
+        unsafe fn unmap(&mut self, range: Range<u64>, _page: u64) -> io::Result<()> {
+            // SAFETY: the range is within our own mapping, and the caller no longer uses it.
+            unsafe { map_void(range.start, range.end - range.start, libc::MAP_FIXED) }.map(drop)
+        }
+    }
+}
+
+#[cfg(not(unix))]
+mod regions {
+    use std::alloc::{self, Layout};
+
+    use super::*;
+
+    fn layout(bytes: u64) -> io::Result<Layout> {
+        Layout::from_size_align(length(bytes)?, 256).map_err(|_| io::ErrorKind::OutOfMemory.into())
+    }
+
+    // SAFETY: the global allocator gives a region to nobody else.
+    unsafe impl Source for HostMemory {
+        fn granularity(&self) -> u64 {
+            64 << 10
+        }
+
+        fn capacity(&self) -> Option<u64> {
+            self.capacity
+        }
+
+        fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+            // SAFETY: the pool never asks for zero bytes. Zeroing makes the bytes safe to read.
+            match unsafe { alloc::alloc_zeroed(layout(bytes)?) }.expose_provenance() {
+                0 => Err(io::ErrorKind::OutOfMemory.into()),
+                start => Ok(start as u64),
+            }
+        }
+
+        unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
+            let start = std::ptr::with_exposed_provenance_mut(range.start as usize);
+            // SAFETY: `reserve` allocated it with this layout, and the caller no longer uses it.
+            unsafe { alloc::dealloc(start, layout(range.end - range.start)?) };
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Copies and fills on a stream.
+//!
+//! Each checks its bounds, and is ordered with all other work that this crate has queued on its
+//! blocks, whichever streams they belong to. Borrows do the rest: a write takes `&mut`.
+
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+
+use super::pool::Access;
+use super::queue::{Inert, Location, Place};
+use super::slice::whole_items;
+use crate::{Error, Result, Slice, SliceMut, Stream};
+
+impl Stream {
+    /// Copies `from` into `to`, and returns when that is done. To overlap a copy with other work,
+    /// [`copy`](Stream::copy) from [pinned](crate::PoolBuilder::build_pinned) memory.
+    ///
+    /// # Errors
+    ///
+    /// If the two differ in size, or this stream cannot reach the block.
+    #[doc(alias = "cuMemcpyHtoD")]
+    pub fn upload<'a, T: Pod>(&self, from: &[T], to: impl Into<SliceMut<'a>>) -> Result<()> {
+        let to = Slice::from(to.into());
+        same_size(size_of_val(from) as u64, to.len())?;
+        // SAFETY: `from` is borrowed until the copy is done, and the block's bytes are ours to write.
+        unsafe { self.copy_now(on_host(from.as_ptr()), to.location(), to.len(), to.access(true)) }
+    }
+
+    /// Copies `from` into `to`, and returns when that is done.
+    ///
+    /// # Errors
+    ///
+    /// If the two differ in size, or this stream cannot reach the block.
+    #[doc(alias = "cuMemcpyDtoH")]
+    pub fn download<'a, T: Pod>(&self, from: impl Into<Slice<'a>>, to: &mut [T]) -> Result<()> {
+        let from = from.into();
+        same_size(from.len(), size_of_val(to) as u64)?;
+        let to = on_host(to.as_mut_ptr());
+        // SAFETY: `to` is borrowed mutably until the copy is done, and any bytes are a valid `T`.
+        unsafe { self.copy_now(from.location(), to, from.len(), from.access(false)) }
+    }
+
+    /// Queues a copy between blocks: on one device, on two, or in host or pinned memory.
+    ///
+    /// Either block may be dropped at once. Its memory is not reused before the copy is done, and
+    /// [`Allocation::host_slice`](crate::Allocation::host_slice) waits for it.
+    ///
+    /// # Errors
+    ///
+    /// If the two differ in size, or this stream cannot reach one of them.
+    #[doc(alias = "cuMemcpyAsync")]
+    pub fn copy<'a, 'b>(
+        &self,
+        from: impl Into<Slice<'a>>,
+        to: impl Into<SliceMut<'b>>,
+    ) -> Result<()> {
+        let (from, to) = (from.into(), Slice::from(to.into()));
+        same_size(from.len(), to.len())?;
+        if !self.has_work(to.len(), [from.location(), to.location()])? {
+            return Ok(());
+        }
+        self.enqueue(&[from.access(false), to.access(true)], |queue| {
+            // SAFETY: the places and bounds were checked, the borrows keep the ranges apart, and
+            // `enqueue` orders the copy with all other work on them and with their reuse.
+            unsafe { queue.copy(from.location(), to.location(), to.len()) }
+        })
+    }
+
+    /// Queues setting every `T` in `to` to `value`.
+    ///
+    /// # Errors
+    ///
+    /// If `to` does not hold a whole number of `T`, or is not on this stream's device.
+    #[doc(alias = "cuMemset")]
+    pub fn fill<'a, T: Pod>(&self, to: impl Into<SliceMut<'a>>, value: T) -> Result<()> {
+        let to = Slice::from(to.into());
+        whole_items::<T>(to.len())?;
+        if !self.has_work(to.len(), [to.location()])? {
+            return Ok(());
+        }
+        if to.location().place != self.queue()?.place() {
+            return Err(Error::InvalidArgument(
+                "a fill needs a stream of the block's own device".into(),
+            ));
+        }
+        self.enqueue(&[to.access(true)], |queue| {
+            // SAFETY: the place and size were checked, and `enqueue` orders the fill with all other
+            // work on the block and with its reuse.
+            unsafe { queue.fill(to.address(), to.len(), bytemuck::bytes_of(&value)) }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// One location is `bytes` of the accessed block, and the other is as many bytes of host memory
+    /// that the copy may use until this returns.
+    unsafe fn copy_now(
+        &self,
+        from: Location,
+        to: Location,
+        bytes: u64,
+        block: Access<'_>,
+    ) -> Result<()> {
+        if !self.has_work(bytes, [from, to])? {
+            return Ok(());
+        }
+        if self.is_capturing()? {
+            return Err(Error::Capturing);
+        }
+        self.enqueue(&[block], |queue| {
+            // SAFETY: the places were checked, `enqueue` orders the block, and the wait below
+            // ends the use of the host memory.
+            let queued = unsafe { queue.copy(from, to, bytes) };
+            // A device that cannot be waited for in either way has stopped working.
+            let done = queue.synchronize().inspect_err(|_| _ = queue.synchronize_device());
+            queued.and(done)
+        })
+    }
+
+    /// Checks that this stream reaches `locations`, unless there is nothing to do.
+    fn has_work<const N: usize>(&self, bytes: u64, locations: [Location; N]) -> Result<bool> {
+        let here = self.queue()?.place();
+        if bytes == 0 {
+            return Ok(false);
+        }
+        locations.into_iter().try_for_each(|location| reach(here, location.place)).map(|()| true)
+    }
+}
+
+/// Whether a stream that runs `here` can copy memory that is `there`.
+pub(crate) fn reach(here: Place, there: Place) -> Result<()> {
+    let why = match (here, there) {
+        (Place::Unknown, _) | (_, Place::Unknown) => return Err(Inert::refusal()),
+        (_, Place::Host) => return Ok(()),
+        (Place::Device { driver: ours, .. }, Place::Device { driver, .. }) if ours == driver => {
+            return Ok(());
+        }
+        (Place::Host, _) => "a host stream cannot reach a GPU's memory; use a stream of the GPU",
+        _ => "the stream and the block come from different driver libraries",
+    };
+    Err(Error::InvalidArgument(why.into()))
+}
+
+fn on_host<T>(pointer: *const T) -> Location {
+    Location { place: Place::Host, address: pointer.expose_provenance() as u64 }
+}
+
+fn same_size(from: u64, to: u64) -> Result<()> {
+    if from == to {
+        return Ok(());
+    }
+    let why = format!("cannot copy {from} bytes into {to}; take a slice of the larger side");
+    Err(Error::InvalidArgument(why))
+}

@@ -1,0 +1,208 @@
+//! What all handles, streams and blocks of one pool share, and the slow paths through it.
+//!
+//! Locks are taken in this order: `supply`, `limbo`, `ledger`, arenas. Only the holder of `ledger`
+//! may lock several arenas at once. Driver calls are made under the first two alone.
+
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+
+use super::arena::{Arena, Detour, Need};
+use super::ledger::Ledger;
+use super::limbo::{Held, Limbo};
+use super::store::{MAX_BYTES, Store};
+use super::supply::Supply;
+use super::{Allocation, OutOfMemory, Stats};
+use crate::memory::bfc::{ChunkId, GRAIN};
+use crate::memory::queue::{Inert, Queue};
+use crate::{Error, Result};
+
+pub(crate) struct Core {
+    pub(super) default: Arc<Arena>,
+    /// Memory that no stream has work on.
+    pub(super) spare: Arc<Arena>,
+    supply: Mutex<Supply>,
+    pub(super) limbo: Mutex<Limbo>,
+    pub(super) ledger: Mutex<Ledger>,
+    /// Blocks that are known only by their address.
+    pub(super) raw: Mutex<HashMap<u64, Allocation>>,
+    /// A copy of what `supply` knows, for copies and launches, which do not lock it.
+    pub(super) capturing: AtomicBool,
+}
+
+impl Core {
+    pub(super) fn new(store: Store, default_queue: Arc<dyn Queue>) -> Arc<Self> {
+        Arc::new_cyclic(|this| {
+            let default = Arena::new(this.clone(), default_queue);
+            let spare = Arena::new(this.clone(), Arc::new(Inert));
+            let mut ledger = Ledger::default();
+            ledger.open(&default);
+            ledger.open(&spare);
+            Self {
+                default,
+                spare,
+                supply: Mutex::new(Supply::new(store)),
+                limbo: Mutex::default(),
+                ledger: Mutex::new(ledger),
+                raw: Mutex::default(),
+                capturing: AtomicBool::new(false),
+            }
+        })
+    }
+
+    pub(super) fn with_supply<T>(&self, work: impl FnOnce(&mut Supply) -> T) -> T {
+        let mut supply = self.supply.lock();
+        let result = work(&mut supply);
+        let litter = std::mem::take(&mut supply.litter);
+        drop(supply);
+        drop(litter);
+        result
+    }
+
+    pub(crate) fn open_arena(self: &Arc<Self>, queue: Arc<dyn Queue>) -> Arc<Arena> {
+        let arena = Arena::new(Arc::downgrade(self), queue);
+        self.with_supply(|supply| {
+            arena.lock().detours.set(Detour::Capturing, supply.graphs.is_capturing());
+            self.ledger.lock().open(&arena);
+        });
+        arena
+    }
+
+    pub(crate) fn retire_arena(&self, arena: &Arc<Arena>) {
+        if !arena.is(&self.default) && !arena.origin.is_forked() {
+            self.with_supply(|supply| supply.retire(self, arena));
+        }
+    }
+
+    /// Serves any request. `align` is a power of two.
+    #[cold]
+    pub(super) fn allocate(
+        self: &Arc<Self>,
+        arena: &Arena,
+        bytes: u64,
+        align: u64,
+    ) -> Result<Allocation> {
+        arena.origin.check()?;
+        if bytes == 0 {
+            return Ok(Allocation::empty());
+        }
+        if bytes > MAX_BYTES {
+            return Err(self.out_of_memory(bytes));
+        }
+        let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
+
+        let hit = {
+            let mut state = arena.lock();
+            let usable = !state.detours.has(Detour::Capturing);
+            usable.then(|| state.heap.allocate_aligned(need.size, need.align)).flatten()
+        };
+        let twin;
+        let (arena, placed) = match hit {
+            Some(placed) => (arena, placed),
+            None => {
+                let placed;
+                (twin, placed) = self.with_supply(|supply| {
+                    let twin = supply.graphs.twin_of(self, arena);
+                    let placed = supply.provide(self, twin.as_deref().unwrap_or(arena), need);
+                    (twin, placed)
+                });
+                (
+                    twin.as_deref().unwrap_or(arena),
+                    placed?.ok_or_else(|| self.out_of_memory(bytes))?,
+                )
+            }
+        };
+        self.ledger.lock().charge(arena, bytes);
+        Ok(Allocation::new(arena, placed, bytes))
+    }
+
+    /// Frees any block. The caller keeps `self` and `arena` alive, which the block may have done.
+    #[cold]
+    pub(super) fn free(&self, arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
+        let mut ledger = self.ledger.lock();
+        let mut state = arena.lock();
+        ledger.wake(&arena, &mut state);
+        drop(ledger);
+
+        state.count_out(bytes);
+        if state.live_blocks == 0 {
+            state.anchor = None;
+        }
+        let uses = state.notes.remove(&chunk).unwrap_or_default().uses;
+        if uses.is_empty() && !state.detours.has(Detour::Capturing) {
+            state.heap.free(chunk);
+        } else {
+            drop(state);
+            self.limbo.lock().hold(Held { arena, chunk, uses });
+        }
+    }
+
+    /// Leaves the pool in the care of its live blocks, the last of which will close it.
+    pub(super) fn orphan(self: &Arc<Self>) {
+        for arena in self.ledger.lock().arenas() {
+            let mut state = arena.lock();
+            state.detours.set(Detour::Orphaned, true);
+            state.anchor = (state.live_blocks > 0).then(|| Arc::clone(self));
+        }
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        self.with_supply(|supply| {
+            let ledger = self.ledger.lock();
+            let states: Vec<_> = ledger.arenas().iter().map(|arena| arena.lock()).collect();
+            let public = states.iter().filter(|state| !state.private);
+            Stats {
+                in_use: states.iter().map(|state| state.in_use).sum(),
+                peak_in_use: ledger.peak(),
+                live_blocks: states.iter().map(|state| state.live_blocks).sum(),
+                reserved: supply.store.reserved,
+                peak_reserved: supply.store.peak_reserved,
+                limit: supply.store.limit,
+                largest_free: public.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
+                page_size: supply.store.page,
+                pages_moved: supply.pages_moved,
+            }
+        })
+    }
+
+    pub(super) fn out_of_memory(&self, requested: u64) -> Error {
+        let Stats { in_use, reserved, limit, largest_free, .. } = self.stats();
+        let device_free = self.with_supply(|supply| supply.store.source.available());
+        let figures = OutOfMemory { requested, in_use, reserved, limit, largest_free, device_free };
+        Error::OutOfMemory(Box::new(figures))
+    }
+
+    /// Waits for all work that may touch the pool's memory.
+    fn quiesce(&mut self) -> Result<()> {
+        let supply = self.supply.get_mut();
+        if supply.store.reserved == 0 {
+            return Ok(());
+        }
+        let mut arenas = self.ledger.get_mut().arenas().iter();
+        // Waiting for the whole device would hold us up behind other libraries' work.
+        if supply.graphs.awaits_release() || arenas.any(|arena| arena.queue.synchronize().is_err())
+        {
+            self.default.queue.synchronize_device()?;
+        }
+        let held = self.limbo.get_mut().waiting.iter().chain(supply.graphs.released_blocks());
+        held.flat_map(|block| &block.uses)
+            .try_for_each(|each| each.synchronize().or_else(|_| each.queue.synchronize_device()))
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        match self.quiesce() {
+            // SAFETY: a live block would have anchored `self`, and all work has just finished.
+            Ok(()) => unsafe { self.supply.get_mut().store.close() },
+            Err(error) => {
+                log::debug!("leaving a pool's memory to the end of the process: {error}");
+                self.supply.get_mut().store.abandon();
+            }
+        }
+    }
+}

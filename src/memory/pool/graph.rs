@@ -1,0 +1,199 @@
+//! Memory for captured graphs.
+//!
+//! A graph has addresses baked in, and may run at any time until it is destroyed. So while a
+//! capture is open each stream allocates from a private twin of its arena, and every other block
+//! that is dropped is held. The device is idle when the capture opens, and since nothing new becomes
+//! free outside the twins, they can take any hole without a fence.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::{fmt, mem};
+
+use super::Pool;
+use super::arena::{Arena, Detour};
+use super::core::Core;
+use super::limbo::{Held, Use};
+use super::supply::Supply;
+use crate::{Error, Result, Stream};
+
+/// An open graph capture, from [`Pool::begin_capture`].
+///
+/// Dropping it abandons the capture: the memory is let go at once.
+#[must_use = "the capture ends when this is dropped"]
+pub struct Capture(GraphMemory);
+
+/// The memory that a captured graph refers to.
+///
+/// It keeps its addresses and pages, and stays out of other use, until this is dropped. The drop
+/// waits for the device, since the graph may be running on any stream.
+#[must_use = "the graph's memory is reused once this is dropped"]
+pub struct GraphMemory {
+    pool: Pool,
+    /// `None` while the capture is open.
+    graph: Option<Graph>,
+}
+
+#[derive(Default)]
+struct Graph {
+    twins: Vec<Arc<Arena>>,
+    held: Vec<Held>,
+}
+
+#[derive(Default)]
+pub(super) struct Graphs {
+    open: Option<Graph>,
+    /// Let go by their owners, but perhaps still running.
+    released: Vec<Graph>,
+}
+
+impl Pool {
+    /// Declares that `stream` is about to capture a CUDA graph. Call it before
+    /// `cuStreamBeginCapture`, since it waits for the device, and [`Capture::finish`] after
+    /// `cuStreamEndCapture`.
+    ///
+    /// In between, allocating and freeing make no call that would break the capture. The scope
+    /// covers the whole pool, because a capture can spread to other streams: the memory of every
+    /// block allocated or dropped meanwhile, on any stream, goes to the [`GraphMemory`]. Older
+    /// blocks that the graph uses and that are not dropped in the scope are yours to keep alive.
+    ///
+    /// ```
+    /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
+    /// let stream = pool.create_stream()?;
+    /// let capture = pool.begin_capture(&stream)?;
+    /// // cuStreamBeginCapture, then work that allocates and frees, then cuStreamEndCapture
+    /// let scratch = pool.alloc_on(&stream, 1 << 20)?.address();
+    /// let graph_memory = capture.finish();
+    ///
+    /// assert_ne!(pool.alloc_on(&stream, 1 << 20)?.address(), scratch);
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Capturing`] if the pool has a capture open already.
+    pub fn begin_capture(&self, stream: &Stream) -> Result<Capture> {
+        self.arena_of(stream)?.origin.check()?;
+        let core = self.core();
+        core.with_supply(|supply| supply.open_capture(core))?;
+        Ok(Capture(GraphMemory { pool: self.clone(), graph: None }))
+    }
+
+    pub(crate) fn is_capturing(&self) -> bool {
+        self.core().capturing.load(Ordering::Relaxed)
+    }
+}
+
+impl Capture {
+    /// Ends the scope. Keep the result for as long as the graph may be launched.
+    pub fn finish(self) -> GraphMemory {
+        let mut memory = self.0;
+        if let Ok(core) = memory.pool.unforked_core() {
+            memory.graph = Some(core.with_supply(|supply| supply.close_capture(core)));
+        }
+        memory
+    }
+}
+
+impl Drop for GraphMemory {
+    fn drop(&mut self) {
+        let Ok(core) = self.pool.unforked_core() else { return mem::forget(self.graph.take()) };
+        core.with_supply(|supply| {
+            let graph = self.graph.take().unwrap_or_else(|| supply.close_capture(core));
+            supply.graphs.released.push(graph);
+            if let Err(error) = supply.release_graphs(core) {
+                log::debug!("a graph's memory stays held until it is needed: {error}");
+            }
+        });
+    }
+}
+
+impl Graphs {
+    pub(super) fn is_capturing(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub(super) fn awaits_release(&self) -> bool {
+        !self.released.is_empty()
+    }
+
+    pub(super) fn released_blocks(&self) -> impl Iterator<Item = &Held> {
+        self.released.iter().flat_map(|graph| &graph.held)
+    }
+
+    /// During a capture, the arena that serves `arena`'s stream in its place.
+    pub(super) fn twin_of(&mut self, core: &Arc<Core>, arena: &Arena) -> Option<Arc<Arena>> {
+        let twins = &mut self.open.as_mut()?.twins;
+        if let Some(twin) = twins.iter().find(|twin| twin.queue.is(&*arena.queue)) {
+            return Some(Arc::clone(twin));
+        }
+        let twin = Arena::new(Arc::downgrade(core), Arc::clone(&arena.queue));
+        twin.lock().private = true;
+        core.ledger.lock().open(&twin);
+        twins.push(Arc::clone(&twin));
+        Some(twin)
+    }
+}
+
+impl Supply {
+    fn open_capture(&mut self, core: &Core) -> Result<()> {
+        if self.graphs.is_capturing() {
+            return Err(Error::Capturing);
+        }
+        self.release_graphs(core)?;
+        self.graphs.open = Some(Graph::default());
+        core.limbo.lock().captured = Some(Vec::new());
+        announce_capture(core, true);
+
+        // Only now, so that no block can be freed between the wait and the announcement.
+        let idle = core.default.queue.synchronize_device().and_then(|()| {
+            let mut limbo = core.limbo.lock();
+            limbo.waiting.iter().flat_map(|block| &block.uses).try_for_each(Use::synchronize)?;
+            limbo.free_while(&mut self.litter.blocks, |_| Ok(true))
+        });
+        if idle.is_err() {
+            let graph = self.close_capture(core);
+            self.graphs.released.push(graph);
+        }
+        idle
+    }
+
+    fn close_capture(&mut self, core: &Core) -> Graph {
+        announce_capture(core, false);
+        let held = core.limbo.lock().captured.take().unwrap_or_default();
+        Graph { held, ..self.graphs.open.take().unwrap_or_default() }
+    }
+
+    /// Returns released graphs' memory to common use, unless a capture forbids waiting for them.
+    pub(super) fn release_graphs(&mut self, core: &Core) -> Result<()> {
+        if !self.graphs.awaits_release() || self.graphs.is_capturing() {
+            return Ok(());
+        }
+        core.default.queue.synchronize_device()?;
+        for Graph { twins, held } in self.graphs.released.drain(..) {
+            twins.iter().for_each(|twin| twin.lock().private = false);
+            self.retired.extend(twins);
+            let mut limbo = core.limbo.lock();
+            held.into_iter().for_each(|block| limbo.hold(block));
+        }
+        Ok(())
+    }
+}
+
+fn announce_capture(core: &Core, open: bool) {
+    core.capturing.store(open, Ordering::Relaxed);
+    for arena in core.ledger.lock().arenas() {
+        arena.lock().detours.set(Detour::Capturing, open);
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for GraphMemory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GraphMemory").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! The list of arenas, and the exact peak of the bytes in use across them.
+//!
+//! A shared counter would make every thread's every call contend. Instead each arena has a quota,
+//! and the quotas sum to at most the peak. An arena within its quota cannot be setting a new peak,
+//! so only one that would pass it comes here, to raise the peak or share out the slack again.
+//!
+//! That visits every arena that is awake. One that has stood still since the last visit goes
+//! dormant until its next call, so idle streams cost nothing.
+
+use std::sync::Arc;
+
+use super::arena::{Arena, Detour, State};
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    arenas: Vec<Arc<Arena>>,
+    awake: Vec<Account>,
+    /// The bytes in use in dormant arenas.
+    dormant: u64,
+    peak: u64,
+}
+
+struct Account {
+    arena: Arc<Arena>,
+    in_use_at_last_visit: u64,
+}
+
+impl Ledger {
+    pub(super) fn arenas(&self) -> &[Arc<Arena>] {
+        &self.arenas
+    }
+
+    pub(super) fn peak(&self) -> u64 {
+        self.peak
+    }
+
+    pub(super) fn open(&mut self, arena: &Arc<Arena>) {
+        arena.lock().detours.set(Detour::Dormant, true);
+        self.arenas.push(Arc::clone(arena));
+        // Waking an arena then allocates nothing.
+        self.awake.reserve(self.arenas.len() - self.awake.len());
+    }
+
+    /// Forgets an arena that has no live block.
+    pub(super) fn close(&mut self, arena: &Arena) {
+        self.arenas.retain(|listed| !listed.is(arena));
+        self.awake.retain(|account| !account.arena.is(arena));
+    }
+
+    /// Lets the bytes in use in `arena`, whose state is locked, change again.
+    pub(super) fn wake(&mut self, arena: &Arena, state: &mut State) {
+        if state.detours.has(Detour::Dormant) {
+            state.detours.set(Detour::Dormant, false);
+            self.dormant -= state.in_use;
+            self.awake.push(Account { arena: arena.shared(), in_use_at_last_visit: u64::MAX });
+        }
+    }
+
+    /// Counts a new block of `bytes` in `arena`.
+    pub(super) fn charge(&mut self, arena: &Arena, bytes: u64) {
+        {
+            let mut state = arena.lock();
+            self.wake(arena, &mut state);
+            if state.in_use + bytes <= state.quota {
+                return state.count_in(bytes);
+            }
+        }
+        // With no quota anywhere the total can only fall while it is added up, so the sum cannot
+        // count two blocks that were never live together.
+        self.withdraw_quotas(arena);
+        arena.lock().count_in(bytes);
+        let mut total = self.dormant;
+        for account in &mut self.awake {
+            account.in_use_at_last_visit = account.arena.lock().in_use;
+            total += account.in_use_at_last_visit;
+        }
+        self.peak = self.peak.max(total);
+
+        let share = (self.peak - total) / self.awake.len() as u64;
+        for account in &self.awake {
+            account.arena.lock().quota = account.in_use_at_last_visit + share;
+        }
+    }
+
+    fn withdraw_quotas(&mut self, caller: &Arena) {
+        self.awake.retain(|account| {
+            let mut state = account.arena.lock();
+            state.quota = 0;
+            let idle = state.in_use == account.in_use_at_last_visit && !account.arena.is(caller);
+            if idle {
+                state.detours.set(Detour::Dormant, true);
+                self.dormant += state.in_use;
+            }
+            !idle
+        });
+    }
+}

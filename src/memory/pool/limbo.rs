@@ -1,0 +1,129 @@
+//! Blocks that were dropped while work on other streams may still use them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::arena::Arena;
+use crate::Result;
+use crate::memory::bfc::ChunkId;
+use crate::memory::queue::{Marker, Queue};
+
+/// Work on a block that its own stream is not ordered after.
+#[derive(Clone)]
+pub(super) struct Use {
+    pub(super) queue: Arc<dyn Queue>,
+    pub(super) until: Until,
+    pub(super) writes: bool,
+}
+
+/// Where a [`Use`] ends.
+#[derive(Clone)]
+pub(super) enum Until {
+    /// It takes in everything that is queued by the time we ask.
+    Open,
+    Marker(Arc<dyn Marker>),
+    Done,
+}
+
+impl Use {
+    pub(super) fn open(queue: &Arc<dyn Queue>) -> Self {
+        Self { queue: Arc::clone(queue), until: Until::Open, writes: true }
+    }
+
+    /// Ends an open use with the work that is queued now, so that it can be polled.
+    pub(super) fn close(&mut self) {
+        if let Until::Open = self.until {
+            match self.queue.mark() {
+                Ok(marker) => self.until = marker.map_or(Until::Done, Until::Marker),
+                // Staying open is safe: it only waits for more.
+                Err(error) => log::debug!("could not mark a stream's use of a block: {error}"),
+            }
+        }
+    }
+
+    /// Holds later work on `queue` back until this is done.
+    pub(super) fn precede(&self, queue: &dyn Queue) -> Result<()> {
+        match &self.until {
+            Until::Open => queue.follow(&*self.queue),
+            Until::Marker(marker) if !queue.is(&*self.queue) => queue.wait(&**marker),
+            Until::Marker(_) | Until::Done => Ok(()),
+        }
+    }
+
+    pub(super) fn synchronize(&self) -> Result<()> {
+        match &self.until {
+            Until::Open => self.queue.synchronize(),
+            Until::Marker(marker) => marker.synchronize(),
+            Until::Done => Ok(()),
+        }
+    }
+
+    pub(super) fn ends_with(&self, other: &Self) -> bool {
+        matches!((&self.until, &other.until), (Until::Marker(a), Until::Marker(b)) if Arc::ptr_eq(a, b))
+    }
+
+    pub(super) fn is_done(&self) -> Result<bool> {
+        match &self.until {
+            Until::Open => Ok(false),
+            Until::Marker(marker) => marker.is_reached(),
+            Until::Done => Ok(true),
+        }
+    }
+}
+
+/// A block that is no longer in use, and not yet free.
+pub(super) struct Held {
+    pub(super) arena: Arc<Arena>,
+    pub(super) chunk: ChunkId,
+    pub(super) uses: Vec<Use>,
+}
+
+#[derive(Default)]
+pub(super) struct Limbo {
+    /// Oldest first.
+    pub(super) waiting: VecDeque<Held>,
+    /// While a graph is being captured, the blocks that it may refer to.
+    pub(super) captured: Option<Vec<Held>>,
+}
+
+impl Limbo {
+    pub(super) fn hold(&mut self, mut block: Held) {
+        match &mut self.captured {
+            Some(captured) => captured.push(block),
+            None => {
+                block.uses.iter_mut().for_each(Use::close);
+                self.waiting.push_back(block);
+            }
+        }
+    }
+
+    /// Frees the oldest blocks, as far as their work is done. They are moved to `freed`.
+    pub(super) fn poll(&mut self, freed: &mut Vec<Held>) -> Result<()> {
+        self.free_while(freed, |block| {
+            block.uses.iter_mut().for_each(Use::close);
+            block.uses.iter().try_fold(true, |done, each| Ok(done && each.is_done()?))
+        })
+    }
+
+    /// Frees every block, by making its own stream wait for the others.
+    pub(super) fn drain(&mut self, freed: &mut Vec<Held>) -> Result<()> {
+        self.free_while(freed, |block| {
+            block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
+            Ok(true)
+        })
+    }
+
+    pub(super) fn free_while(
+        &mut self,
+        freed: &mut Vec<Held>,
+        is_ready: impl Fn(&mut Held) -> Result<bool>,
+    ) -> Result<()> {
+        while let Some(block) = self.waiting.front_mut()
+            && is_ready(block)?
+        {
+            block.arena.lock().heap.free(block.chunk);
+            freed.extend(self.waiting.pop_front());
+        }
+        Ok(())
+    }
+}

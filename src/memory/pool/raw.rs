@@ -1,0 +1,70 @@
+//! Blocks known by their address alone, for callers that cannot hold a handle.
+
+use super::{Allocation, Pool};
+use crate::{Error, Result};
+
+/// Why an address cannot be freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AddressFault {
+    /// It is not in this pool's memory.
+    #[error("it is not in this pool")]
+    Foreign,
+    /// It is inside a raw block, and not its start.
+    #[error("it is inside the block that starts at {start:#x}")]
+    #[non_exhaustive]
+    Interior {
+        /// Where that block starts.
+        start: u64,
+    },
+    /// It is in this pool, but in no raw block.
+    #[error("it was freed already, or never given out as a raw address")]
+    NotLive,
+}
+
+impl Allocation {
+    /// Gives up the handle and keeps the block, and with it the pool's memory, until
+    /// [`Pool::free_raw`] is given the address.
+    pub fn into_raw(self) -> u64 {
+        let address = self.address();
+        if let Some(arena) = self.arena().filter(|arena| !arena.origin.is_forked()) {
+            let core = arena.core();
+            core.raw.lock().insert(address, self);
+        }
+        address
+    }
+}
+
+impl Pool {
+    /// Frees the block that [`Allocation::into_raw`] left at `address`. Freeing 0 does nothing.
+    ///
+    /// ```
+    /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
+    /// let address = pool.alloc(4096)?.into_raw();
+    /// assert!(pool.free_raw(address + 256).is_err());
+    /// pool.free_raw(address)?;
+    /// assert!(pool.free_raw(address).is_err());
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidAddress`] for any other address, and then nothing is freed.
+    pub fn free_raw(&self, address: u64) -> Result<()> {
+        let core = self.unforked_core()?;
+        let block = core.raw.lock().remove(&address);
+        if block.is_some() || address == 0 {
+            return Ok(());
+        }
+        let contains = |block: &&Allocation| address.wrapping_sub(block.address()) < block.len();
+        let container = core.raw.lock().values().find(contains).map(Allocation::address);
+        let fault = match container {
+            Some(start) => AddressFault::Interior { start },
+            None if core.with_supply(|supply| supply.store.holds_address(address)) => {
+                AddressFault::NotLive
+            }
+            None => AddressFault::Foreign,
+        };
+        Err(Error::InvalidAddress { address, fault })
+    }
+}

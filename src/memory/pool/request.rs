@@ -1,0 +1,57 @@
+//! A request with more to it than a size.
+
+use super::{Allocation, Pool};
+use crate::{Error, Result, Stream};
+
+const MAX_ALIGN: u64 = 2 << 20;
+
+/// A request with options, from [`Pool::request`].
+#[derive(Clone, Copy, Debug)]
+#[must_use = "nothing is allocated until `alloc` is called"]
+pub struct Request<'a> {
+    pool: &'a Pool,
+    bytes: u64,
+    align: u64,
+    stream: Option<&'a Stream>,
+}
+
+impl Pool {
+    /// Starts a request for `bytes` that can be given options.
+    ///
+    /// ```
+    /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
+    /// let block = pool.request(100).align(4096).alloc()?;
+    /// assert_eq!(block.address() % 4096, 0);
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    pub fn request(&self, bytes: u64) -> Request<'_> {
+        Request { pool: self, bytes, align: 1, stream: None }
+    }
+}
+
+impl<'a> Request<'a> {
+    /// Aligns the block to a power of two up to 2 MiB. Every block is aligned to 256 bytes.
+    pub fn align(self, align: u64) -> Self {
+        Self { align, ..self }
+    }
+
+    /// Allocates on `stream`, and not on the default stream.
+    pub fn on(self, stream: &'a Stream) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
+    /// Allocates the block.
+    ///
+    /// # Errors
+    ///
+    /// As [`Pool::alloc_on`], and for an alignment that is not offered.
+    pub fn alloc(self) -> Result<Allocation> {
+        let Self { pool, bytes, align, stream } = self;
+        if !align.is_power_of_two() || align > MAX_ALIGN {
+            let why = format!("the alignment {align} is not a power of two up to 2 MiB");
+            return Err(Error::InvalidArgument(why));
+        }
+        let arena = stream.map_or(Ok(pool.default_arena()), |stream| pool.arena_of(stream))?;
+        arena.allocate_slowly(bytes, align)
+    }
+}

@@ -1,0 +1,204 @@
+//! The memory that a pool holds from its source, within its limit.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::arena::Need;
+use crate::memory::bfc::GRAIN;
+use crate::memory::span::{Span, SpanSet, round_down};
+use crate::memory::{DryRun, Source};
+use crate::{Error, Result};
+
+/// Addresses reserved at a time, as a multiple of the limit: enough that holes seldom use them up.
+const ADDRESS_SURPLUS: u64 = 4;
+/// Stands in for the size of a source that has neither a capacity nor a limit.
+const NOMINAL_SIZE: u64 = 1 << 40;
+/// No request or reservation is larger, so sums of a few of them cannot overflow.
+pub(super) const MAX_BYTES: u64 = 1 << 60;
+
+pub(super) struct Store {
+    pub(super) source: Box<dyn Source>,
+    maps_pages: bool,
+    granularity: u64,
+    /// The unit of mapping, or the smallest region that is worth a call.
+    pub(super) page: u64,
+    pub(super) limit: Option<u64>,
+    addresses_at_a_time: u64,
+    regions: BTreeMap<u64, Span>,
+    /// Reserved addresses with nothing behind them, in whole pages.
+    pub(super) unmapped: SpanSet,
+    /// Unused memory that the source failed to take back. It still counts as reserved.
+    stuck: Vec<Span>,
+    pub(super) reserved: u64,
+    pub(super) peak_reserved: u64,
+}
+
+impl Store {
+    pub(super) fn new(source: Box<dyn Source>, limit: Option<u64>, page: u64) -> Self {
+        let size = limit.into_iter().chain(source.capacity()).min().unwrap_or(NOMINAL_SIZE);
+        Self {
+            maps_pages: source.maps_pages(),
+            granularity: source.granularity(),
+            page,
+            limit: limit.or(source.capacity()),
+            addresses_at_a_time: size.saturating_mul(ADDRESS_SURPLUS).min(MAX_BYTES),
+            source,
+            regions: BTreeMap::new(),
+            unmapped: SpanSet::default(),
+            stuck: Vec::new(),
+            reserved: 0,
+            peak_reserved: 0,
+        }
+    }
+
+    pub(super) fn maps_pages(&self) -> bool {
+        self.maps_pages
+    }
+
+    /// How much more the limit allows, in whole units of growth.
+    pub(super) fn room(&self) -> u64 {
+        self.round_to_unit(self.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES) - self.reserved)
+    }
+
+    pub(super) fn round_to_unit(&self, bytes: u64) -> u64 {
+        round_down(bytes, if self.maps_pages { self.page } else { self.granularity })
+    }
+
+    pub(super) fn holds_address(&self, address: u64) -> bool {
+        self.regions.range(..=address).next_back().is_some_and(|(_, region)| address < region.end)
+    }
+
+    /// The part of a free span that the source could take back.
+    pub(super) fn returnable(&self, free: Span) -> Option<Span> {
+        match self.maps_pages {
+            true => free.whole_pages(self.page),
+            false => (self.regions[&free.region] == free).then_some(free),
+        }
+    }
+
+    /// Reserves more addresses, if it can, unless some that are unmapped would hold `need`.
+    pub(super) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
+        if self.unmapped.iter().any(|gap| gap.fit(need.size, need.align).is_some()) {
+            return Ok(());
+        }
+        // Pages lie at multiples of their size, which the source's addresses need not be.
+        let least = need.size.next_multiple_of(self.page) + need.align.max(self.page);
+        let ample = self.addresses_at_a_time.next_multiple_of(self.page) + self.page;
+        if let Some(region) = self.reserve_between(least, ample.max(least))? {
+            self.unmapped.insert(region.whole_pages(self.page).expect("it spans two pages"));
+        }
+        Ok(())
+    }
+
+    /// Puts memory behind unmapped pages, within the limit. False if the device is full.
+    pub(super) fn map(&mut self, pages: Span) -> Result<bool> {
+        debug_assert!(pages.len() <= self.room());
+        // SAFETY: `unmapped` holds only whole, reserved pages, and these are among them.
+        let mapped = unless_full(unsafe { self.source.map(pages.start..pages.end, self.page) })?;
+        if mapped.is_some() {
+            self.unmapped.remove(pages);
+            self.count(pages);
+        }
+        Ok(mapped.is_some())
+    }
+
+    /// Gets a region that holds `need`, unless the limit or the device forbids.
+    pub(super) fn add_region(&mut self, need: Need) -> Result<Option<Span>> {
+        let least = (need.size + need.align - GRAIN).next_multiple_of(self.granularity);
+        if least > self.room() {
+            return Ok(None);
+        }
+        // Holes in different regions never join, so regions grow with the pool to stay few.
+        let ample = self.page.max(self.reserved / 4).next_multiple_of(self.granularity);
+        let region = self.reserve_between(least, ample.clamp(least, self.room()))?;
+        Ok(region.inspect(|&region| self.count(region)))
+    }
+
+    /// Returns memory to the source, along with any that it refused before.
+    ///
+    /// # Safety
+    ///
+    /// Each span is [returnable](Store::returnable), in no heap, and all work on it is done.
+    pub(super) unsafe fn give_back(&mut self, spans: impl Iterator<Item = Span>) -> Result<()> {
+        self.stuck.extend(spans);
+        self.retry_stuck()
+    }
+
+    pub(super) fn retry_stuck(&mut self) -> Result<()> {
+        while let Some(&span) = self.stuck.last() {
+            if self.maps_pages {
+                // SAFETY: only `give_back` adds to `stuck`, and its caller vouched for these pages.
+                unsafe { self.source.unmap(span.start..span.end, self.page) }
+                    .map_err(Error::from_source)?;
+                self.unmapped.insert(span);
+            } else {
+                // SAFETY: likewise, and a returnable span of such a source is a whole region.
+                unsafe { self.source.release(span.start..span.end) }.map_err(Error::from_source)?;
+                self.regions.remove(&span.region);
+            }
+            self.reserved -= span.len();
+            self.stuck.pop();
+        }
+        Ok(())
+    }
+
+    /// Returns everything to the source, as far as it will take it.
+    ///
+    /// # Safety
+    ///
+    /// No block is live, all work is done, and the store is not used again.
+    pub(super) unsafe fn close(&mut self) {
+        let mut mapped: SpanSet = match self.maps_pages {
+            true => self.regions.values().filter_map(|all| all.whole_pages(self.page)).collect(),
+            false => SpanSet::default(),
+        };
+        self.unmapped.iter().for_each(|gap| mapped.remove(gap));
+
+        let report = |result: io::Result<()>| {
+            result.unwrap_or_else(|error| log::debug!("could not give memory back: {error}"));
+        };
+        for pages in mapped.iter() {
+            // SAFETY: the pages are mapped, and the caller says that nothing uses them.
+            report(unsafe { self.source.unmap(pages.start..pages.end, self.page) });
+        }
+        for region in self.regions.values() {
+            // SAFETY: each was reserved in one call, and the caller says that nothing uses it.
+            report(unsafe { self.source.release(region.start..region.end) });
+        }
+    }
+
+    /// Leaks the source, since dropping it could free memory that work may still touch.
+    pub(super) fn abandon(&mut self) {
+        std::mem::forget(std::mem::replace(&mut self.source, Box::new(DryRun::new())));
+    }
+
+    /// Asks for `bytes`, and for half as much each time that is refused, down to `least`.
+    fn reserve_between(&mut self, least: u64, mut bytes: u64) -> Result<Option<Span>> {
+        loop {
+            if let Some(start) = unless_full(self.source.reserve(bytes))? {
+                assert!(start.is_multiple_of(GRAIN), "a source's addresses are multiples of 256");
+                let region = Span::whole_region(start, bytes);
+                self.regions.insert(start, region);
+                return Ok(Some(region));
+            }
+            if bytes == least {
+                return Ok(None);
+            }
+            bytes = self.round_to_unit(bytes / 2).max(least);
+        }
+    }
+
+    fn count(&mut self, added: Span) {
+        self.reserved += added.len();
+        self.peak_reserved = self.peak_reserved.max(self.reserved);
+    }
+}
+
+fn unless_full<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Ok(None),
+        result => result.map(Some).map_err(Error::from_source),
+    }
+}

@@ -1,0 +1,196 @@
+//! Finding memory for an arena that has no hole for a request.
+//!
+//! In order of cost: memory that nobody else wants, then new memory within the limit, then, in
+//! [`pressure`](super::pressure), memory that other arenas and holes are sitting on. One lock
+//! covers all of it, driver calls included. Arenas that hit never take that lock.
+
+use std::sync::Arc;
+
+use super::arena::{Arena, Need};
+use super::core::Core;
+use super::graph::Graphs;
+use super::limbo::Held;
+use super::store::Store;
+use super::survey::Survey;
+use super::window::{self, Shores};
+use crate::Result;
+use crate::memory::bfc::{GRAIN, Placement};
+use crate::memory::queue::Queue;
+use crate::memory::span::Span;
+
+/// The least that an arena takes at a time, so that a stream that holds little costs little.
+const SMALLEST_SHARE: u64 = 32 << 10;
+
+pub(super) struct Supply {
+    pub(super) store: Store,
+    /// The arenas of streams that were dropped, for as long as they own memory.
+    pub(super) retired: Vec<Arc<Arena>>,
+    pub(super) graphs: Graphs,
+    pub(super) pages_moved: u64,
+    pub(super) litter: Litter,
+}
+
+/// What may be the last reference to a stream. Dropping that runs its owner's code, which may call
+/// the pool, so it waits until the lock is released.
+#[derive(Default)]
+pub(super) struct Litter {
+    pub(super) arenas: Vec<Arc<Arena>>,
+    pub(super) blocks: Vec<Held>,
+}
+
+pub(super) enum Growth {
+    Placed(Placement),
+    /// Memory was added, and the request should look again.
+    Added,
+    AtLimit,
+    DeviceFull,
+}
+
+impl Supply {
+    pub(super) fn new(store: Store) -> Self {
+        let (graphs, litter) = Default::default();
+        Self { store, retired: Vec::new(), graphs, pages_moved: 0, litter }
+    }
+
+    /// Places a block in `arena`, or finds that the pool is out of memory.
+    pub(super) fn provide(
+        &mut self,
+        core: &Core,
+        arena: &Arena,
+        need: Need,
+    ) -> Result<Option<Placement>> {
+        if !self.graphs.is_capturing() {
+            core.limbo.lock().poll(&mut self.litter.blocks)?;
+            self.inherit(core, arena)?;
+        }
+        let device_full = loop {
+            if let Some(placed) = arena.place(need).or_else(|| self.use_spare(core, arena, need)) {
+                return Ok(Some(placed));
+            }
+            // Nothing that is free during a capture has work pending, so it is as good as spare.
+            if self.graphs.is_capturing()
+                && let Some(placed) = self.borrow_hole(core, arena, need)?
+            {
+                return Ok(Some(placed));
+            }
+            match self.grow(core, arena, need)? {
+                Growth::Placed(placed) => return Ok(Some(placed)),
+                Growth::Added => {}
+                Growth::AtLimit => break false,
+                Growth::DeviceFull => break true,
+            }
+        };
+        self.provide_under_pressure(core, arena, need, device_full)
+    }
+
+    /// Takes `bytes` from the source ahead of need. False if there is not that much.
+    pub(super) fn preallocate(&mut self, core: &Core, bytes: u64) -> Result<bool> {
+        let size = self.store.round_to_unit(bytes.min(self.store.room()));
+        let need = Need { size, align: GRAIN };
+        Ok(size == 0 || matches!(self.grow_spare(core, need)?, Growth::Added))
+    }
+
+    /// Notes that no stream allocates from `arena` any longer.
+    pub(super) fn retire(&mut self, core: &Core, arena: &Arc<Arena>) {
+        if arena.lock().heap.capacity() == 0 && !self.graphs.is_capturing() {
+            core.ledger.lock().close(arena);
+        } else {
+            self.retired.push(Arc::clone(arena));
+        }
+    }
+
+    /// Gives `heir` the holes of retired arenas, and forgets those that then own nothing.
+    pub(super) fn inherit(&mut self, core: &Core, heir: &Arena) -> Result<()> {
+        if self.retired.is_empty() {
+            return Ok(());
+        }
+        let loan = {
+            // Two threads may lock several arenas at once only one after the other.
+            let _ledger = core.ledger.lock();
+            let survey = Survey::of(&self.retired, heir, |heap| heap.holes_from(GRAIN));
+            let everything = survey.free.iter().collect();
+            survey.claim(&everything)
+        };
+        for span in loan.fence(|lender| heir.queue.follow(lender))?.iter() {
+            heir.lock().heap.give(span);
+        }
+        for arena in self.retired.extract_if(.., |arena| arena.lock().heap.capacity() == 0) {
+            core.ledger.lock().close(&arena);
+            self.litter.arenas.push(arena);
+        }
+        Ok(())
+    }
+
+    /// Orders `arena`'s stream after `lender`. During a capture no hole has work pending.
+    pub(super) fn order(&self, lender: &dyn Queue, arena: &Arena) -> Result<()> {
+        if self.graphs.is_capturing() { Ok(()) } else { arena.queue.follow(lender) }
+    }
+
+    /// How much `arena` takes at a time: it doubles, up to a page.
+    pub(super) fn share(&self, core: &Core, arena: &Arena) -> u64 {
+        match arena.is(&core.default) {
+            true => self.store.page,
+            false => arena.lock().heap.capacity().max(SMALLEST_SHARE).min(self.store.page),
+        }
+    }
+
+    /// Takes from memory that no stream has used, and that therefore needs no fence.
+    fn use_spare(&self, core: &Core, arena: &Arena, need: Need) -> Option<Placement> {
+        let share = self.share(core, arena);
+        let span = {
+            let heap = &mut core.spare.lock().heap;
+            let hole = heap.best_fit(need.size + need.align - GRAIN)?;
+            let span = portion(heap.span_of(hole), need, share)?;
+            heap.take(hole, span);
+            span
+        };
+        arena.place_with(span, need)
+    }
+
+    pub(super) fn grow(&mut self, core: &Core, arena: &Arena, need: Need) -> Result<Growth> {
+        let padded = need.size + need.align - GRAIN;
+        if padded.max(self.share(core, arena)) < self.store.page {
+            return self.grow_spare(core, Need { size: padded, align: GRAIN });
+        }
+        // Another thread on this stream may have used the hole that the new pages were to extend.
+        self.acquire(arena, need, |span| {
+            arena.place_with(span, need).map_or(Growth::Added, Growth::Placed)
+        })
+    }
+
+    fn grow_spare(&mut self, core: &Core, need: Need) -> Result<Growth> {
+        self.acquire(&core.spare, need, |span| {
+            core.spare.lock().heap.give(span);
+            Growth::Added
+        })
+    }
+
+    /// Gets from the source what `arena` lacks for `need`, and hands it to `receive`.
+    fn acquire(
+        &mut self,
+        arena: &Arena,
+        need: Need,
+        receive: impl FnOnce(Span) -> Growth,
+    ) -> Result<Growth> {
+        if !self.store.maps_pages() {
+            return Ok(self.store.add_region(need)?.map_or(Growth::AtLimit, receive));
+        }
+        self.store.ensure_addresses(need)?;
+        let window = {
+            let heap = &arena.lock().heap;
+            let shores = |gap| Shores { below: heap.free_before(gap), above: heap.free_after(gap) };
+            window::choose(&self.store.unmapped, self.store.page, need, shores)
+        };
+        Ok(match window.filter(|window| window.pages.len() <= self.store.room()) {
+            Some(window) if self.store.map(window.pages)? => receive(window.pages),
+            Some(_) => Growth::DeviceFull,
+            None => Growth::AtLimit,
+        })
+    }
+}
+
+/// The part of `free` that an arena takes for `need`: its whole `share`, if that much is there.
+pub(super) fn portion(free: Span, need: Need, share: u64) -> Option<Span> {
+    let block = free.fit(need.size, need.align)?;
+    Some(free.at(block.start, block.end.max(block.start + share).min(free.end)))
+}

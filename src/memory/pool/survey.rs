@@ -1,0 +1,95 @@
+//! A look at all arenas' holes at one instant, and taking some of them away.
+
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+
+use super::arena::{Arena, State};
+use crate::Result;
+use crate::memory::bfc::{ChunkId, Heap};
+use crate::memory::queue::Queue;
+use crate::memory::span::{Span, SpanSet};
+
+/// Holds every arena's lock, so it lives briefly and no driver call is made meanwhile.
+pub(super) struct Survey<'a> {
+    owners: Vec<(&'a Arc<Arena>, MutexGuard<'a, State>)>,
+    /// By address.
+    holes: Vec<Hole>,
+    /// The same holes, joined across arenas.
+    pub(super) free: SpanSet,
+}
+
+struct Hole {
+    owner: usize,
+    chunk: ChunkId,
+    span: Span,
+}
+
+impl<'a> Survey<'a> {
+    /// Looks at the holes that `select` names, in all arenas but graphs' other than `requester`.
+    pub(super) fn of(
+        arenas: &'a [Arc<Arena>],
+        requester: &Arena,
+        select: impl Fn(&Heap) -> Vec<ChunkId>,
+    ) -> Self {
+        let locked = arenas.iter().map(|arena| (arena, arena.lock()));
+        let owners: Vec<_> =
+            locked.filter(|(arena, state)| !state.private || arena.is(requester)).collect();
+
+        let mut holes = Vec::new();
+        for (owner, (_, state)) in owners.iter().enumerate() {
+            let hole = |chunk| Hole { owner, chunk, span: state.heap.span_of(chunk) };
+            holes.extend(select(&state.heap).into_iter().map(hole));
+        }
+        holes.sort_unstable_by_key(|hole| hole.span.start);
+        holes.dedup_by_key(|hole| hole.span.start);
+        let free = holes.iter().map(|hole| hole.span).collect();
+        Self { owners, holes, free }
+    }
+
+    pub(super) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
+        self.owners.iter().find(|(owner, _)| owner.is(arena)).map(|(_, state)| &state.heap)
+    }
+
+    /// Takes whatever is free in `wanted` out of the arenas, and unlocks them.
+    pub(super) fn claim(mut self, wanted: &SpanSet) -> Loan {
+        let mut pieces = Vec::new();
+        // In rising order, since what is left above a piece keeps the hole's id.
+        for span in wanted.iter() {
+            let first = self.holes.partition_point(|hole| hole.span.end <= span.start);
+            for hole in &self.holes[first..] {
+                let Some(piece) = hole.span.overlap(span) else { break };
+                let (arena, state) = &mut self.owners[hole.owner];
+                state.heap.take(hole.chunk, piece);
+                pieces.push((Arc::clone(arena), piece));
+            }
+        }
+        pieces.sort_by_key(|(arena, _)| Arc::as_ptr(arena));
+        Loan { pieces }
+    }
+}
+
+/// Free memory that has left its arenas, but that their streams' work may still touch. Unless it
+/// passes a fence, dropping it puts it back.
+pub(super) struct Loan {
+    /// Grouped by arena.
+    pieces: Vec<(Arc<Arena>, Span)>,
+}
+
+impl Loan {
+    /// Applies `fence` to the queue of each arena that lent, and on success keeps the memory.
+    pub(super) fn fence(mut self, fence: impl Fn(&dyn Queue) -> Result<()>) -> Result<SpanSet> {
+        for pieces in self.pieces.chunk_by(|(one, _), (other, _)| one.is(other)) {
+            fence(&*pieces[0].0.queue)?;
+        }
+        Ok(self.pieces.drain(..).map(|(_, span)| span).collect())
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        for (arena, span) in &self.pieces {
+            arena.lock().heap.give(*span);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What the pool needs from a platform's streams.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::{Error, Result};
+
+/// Where memory is, or where a queue's work runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// Addresses that we cannot touch: a dry run's, or a foreign source's.
+    Unknown,
+    Host,
+    /// The two numbers mean something only to the device's platform.
+    Device {
+        driver: usize,
+        context: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Location {
+    pub(crate) place: Place,
+    pub(crate) address: u64,
+}
+
+/// A point in a queue's work.
+pub(crate) trait Marker: Any + Send + Sync {
+    fn is_reached(&self) -> Result<bool>;
+
+    /// Blocks until the work before it is done.
+    fn synchronize(&self) -> Result<()>;
+}
+
+/// Work that runs in order. The provided methods suit a queue that finishes work as it gets it.
+pub(crate) trait Queue: Any + Send + Sync {
+    fn place(&self) -> Place;
+
+    /// A new queue in the same place.
+    fn sibling(&self) -> Result<Arc<dyn Queue>>;
+
+    /// Marks the end of the work so far, unless that is all done.
+    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+        Ok(None)
+    }
+
+    /// Holds later work back until `marker` is reached.
+    fn wait(&self, marker: &dyn Marker) -> Result<()> {
+        marker.synchronize()
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for every queue in this place, also those that we do not know.
+    fn synchronize_device(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether work given to it is being recorded into a graph, and not run.
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// # Safety
+    ///
+    /// Both ranges are in this queue's place, on the host or on a device of the same driver. They
+    /// do not overlap, and until the copy is done they stay valid and nothing races with it.
+    unsafe fn copy(&self, from: Location, to: Location, bytes: u64) -> Result<()>;
+
+    /// Writes `pattern` over and over.
+    ///
+    /// # Safety
+    ///
+    /// The range is in this queue's place and holds a whole number of patterns. Until the fill is
+    /// done it stays valid and nothing races with it.
+    unsafe fn fill(&self, address: u64, bytes: u64, pattern: &[u8]) -> Result<()>;
+}
+
+impl dyn Queue {
+    pub(crate) fn is(&self, other: &dyn Queue) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
+
+    /// Holds later work back until the work so far on `earlier` is done.
+    pub(crate) fn follow(&self, earlier: &dyn Queue) -> Result<()> {
+        if self.is(earlier) {
+            return Ok(());
+        }
+        earlier.mark()?.map_or(Ok(()), |marker| self.wait(&*marker))
+    }
+}
+
+/// The queue of memory that we cannot touch.
+pub(crate) struct Inert;
+
+impl Inert {
+    pub(crate) fn refusal() -> Error {
+        Error::Unsupported("a dry run or a foreign source has no memory that can be copied".into())
+    }
+}
+
+impl Queue for Inert {
+    fn place(&self) -> Place {
+        Place::Unknown
+    }
+
+    fn sibling(&self) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(Self))
+    }
+
+    unsafe fn copy(&self, _: Location, _: Location, _: u64) -> Result<()> {
+        Err(Self::refusal())
+    }
+
+    unsafe fn fill(&self, _: u64, _: u64, _: &[u8]) -> Result<()> {
+        Err(Self::refusal())
+    }
+}

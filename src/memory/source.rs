@@ -1,0 +1,106 @@
+//! Where a pool gets its memory.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::io;
+use std::ops::Range;
+
+/// Memory for a [`Pool`](crate::Pool) to manage.
+///
+/// There are two kinds. A source of *regions* hands out addresses with memory already behind them,
+/// and needs only the three required methods. A source that [maps pages](Source::maps_pages) hands
+/// out bare addresses and backs them on demand, which lets the pool undo fragmentation.
+///
+/// A call that finds no memory fails with [`io::ErrorKind::OutOfMemory`], and the pool then frees
+/// what it can and tries again. Any other error reaches the caller.
+///
+/// The pool cannot see the work that uses a foreign source's memory. Its streams order nothing and
+/// copy nothing, so drop a block only once that work is finished.
+///
+/// ```
+/// use std::io;
+/// use accel_device::{Pool, Source};
+///
+/// /// One buffer that a runtime allocated by other means.
+/// struct Buffer { address: u64, len: u64, lent: bool }
+///
+/// // SAFETY: the buffer is lent to one holder at a time.
+/// unsafe impl Source for Buffer {
+///     fn granularity(&self) -> u64 { self.len }
+///
+///     fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+///         if self.lent || bytes > self.len {
+///             return Err(io::ErrorKind::OutOfMemory.into());
+///         }
+///         self.lent = true;
+///         Ok(self.address)
+///     }
+///
+///     unsafe fn release(&mut self, _: std::ops::Range<u64>) -> io::Result<()> {
+///         self.lent = false;
+///         Ok(())
+///     }
+/// }
+///
+/// let pool = Pool::builder().build(Buffer { address: 0x4000_0000, len: 1 << 30, lent: false })?;
+/// assert_eq!(pool.alloc(100)?.address(), 0x4000_0000);
+/// # Ok::<(), accel_device::Error>(())
+/// ```
+///
+/// # Safety
+///
+/// Users of the pool rely on their blocks being memory that nothing else uses. A reserved range
+/// must be the pool's alone until it is released, and a mapped one usable until it is unmapped.
+pub unsafe trait Source: Any + Send {
+    /// The unit of every size that the pool asks for: a multiple of 256, and a power of two if the
+    /// source maps pages.
+    fn granularity(&self) -> u64;
+
+    /// Takes `bytes` of addresses and returns the first, which is a multiple of 256.
+    fn reserve(&mut self, bytes: u64) -> io::Result<u64>;
+
+    /// Gives back what one call of [`Source::reserve`] returned. After a failure the pool may call
+    /// this again.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the range any longer.
+    unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()>;
+
+    /// How much memory there is in all. It is the pool's default limit.
+    fn capacity(&self) -> Option<u64> {
+        None
+    }
+
+    /// How much memory nobody has taken at this moment.
+    fn available(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether reserved addresses have no memory until [`Source::map`] gives them some.
+    fn maps_pages(&self) -> bool {
+        false
+    }
+
+    /// Puts memory behind all of `range`, or behind none of it. Each `page` bytes of it may later
+    /// be unmapped on their own.
+    ///
+    /// # Safety
+    ///
+    /// The range is reserved and not mapped, and its ends are multiples of `page`.
+    unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
+        let _ = (range, page);
+        Ok(())
+    }
+
+    /// Takes the memory from behind `range`. After a failure the pool may call this again.
+    ///
+    /// # Safety
+    ///
+    /// The range consists of mapped pages that nothing uses any longer.
+    unsafe fn unmap(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
+        let _ = (range, page);
+        Ok(())
+    }
+}

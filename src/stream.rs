@@ -1,0 +1,171 @@
+//! Streams and events, on every platform.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::memory::queue::{Marker, Queue};
+use crate::memory::{Access, Arena, in_order};
+use crate::os::thread::Thread;
+use crate::{Error, Pool, Result};
+
+/// A queue of work on a pool's device, with its own share of the pool's memory.
+///
+/// A dropped block is reusable on its own stream at once, since later work there runs after the
+/// work that used it. It reaches another stream only behind a fence. Threads that each have a
+/// stream do not contend.
+///
+/// On the host, work is done by the time its call returns. Dropping a stream does not wait: its
+/// work goes on, its blocks stay valid, and its free memory goes to the next stream that needs any.
+pub struct Stream {
+    arena: Arc<Arena>,
+    pool: Pool,
+    /// CUDA's per-thread handle means another stream on every other thread.
+    bound_to: Option<Thread>,
+}
+
+/// A point in a stream's work, from [`Stream::record`].
+#[derive(Clone)]
+pub struct Event(pub(crate) Option<Arc<dyn Marker>>);
+
+impl Pool {
+    /// The stream that [`Pool::alloc`] uses. On a GPU it is CUDA's legacy stream.
+    pub fn default_stream(&self) -> Stream {
+        Stream { arena: Arc::clone(self.default_arena()), pool: self.clone(), bound_to: None }
+    }
+
+    /// Creates a stream. On a GPU it does not wait for the legacy stream.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails.
+    pub fn create_stream(&self) -> Result<Stream> {
+        self.unforked_core()?;
+        Stream::new(self, self.default_arena().queue.sibling()?, None)
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(
+        pool: &Pool,
+        queue: Arc<dyn Queue>,
+        bound_to: Option<Thread>,
+    ) -> Result<Self> {
+        Ok(Self { arena: pool.unforked_core()?.open_arena(queue), pool: pool.clone(), bound_to })
+    }
+
+    /// The pool that it allocates from.
+    #[inline]
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// Blocks until all work queued so far is done.
+    ///
+    /// # Errors
+    ///
+    /// If that work, or earlier work on the device, failed.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue()?.synchronize()
+    }
+
+    /// Marks the end of the work queued so far.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails.
+    pub fn record(&self) -> Result<Event> {
+        self.queue()?.mark().map(Event)
+    }
+
+    /// Holds later work on this stream back until `event` is done. On a GPU the call itself does
+    /// not block.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails.
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        let queue = self.queue()?;
+        event.0.as_deref().map_or(Ok(()), |marker| queue.wait(marker))
+    }
+
+    #[inline]
+    pub(crate) fn arena(&self) -> Result<&Arc<Arena>> {
+        #[cold]
+        fn elsewhere() -> Error {
+            Error::InvalidArgument("a per-thread stream serves only the thread that made it".into())
+        }
+        if self.bound_to.is_none_or(Thread::is_current) {
+            Ok(&self.arena)
+        } else {
+            Err(elsewhere())
+        }
+    }
+
+    pub(crate) fn queue(&self) -> Result<&Arc<dyn Queue>> {
+        self.arena.origin.check()?;
+        Ok(&self.arena()?.queue)
+    }
+
+    /// The queue, for a look at its handle.
+    pub(crate) fn queue_unchecked(&self) -> &dyn Queue {
+        &*self.arena.queue
+    }
+
+    /// Whether a declared capture is recording this stream's work.
+    pub(crate) fn is_capturing(&self) -> Result<bool> {
+        Ok(self.pool.is_capturing() && self.queue()?.is_capturing()?)
+    }
+
+    /// Queues `work` in order with all other work on the blocks that it accesses.
+    pub(crate) fn enqueue(
+        &self,
+        accesses: &[Access<'_>],
+        work: impl FnOnce(&dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        let queue = self.queue()?;
+        if self.is_capturing()? {
+            // It does not run now, and a fence would break the capture. Whoever launches the graph
+            // orders it.
+            return work(&**queue);
+        }
+        in_order(queue, accesses, || work(&**queue))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.pool.core().retire_arena(&self.arena);
+    }
+}
+
+impl Event {
+    /// Whether the work before it is done.
+    ///
+    /// # Errors
+    ///
+    /// If that work, or earlier work on the device, failed.
+    pub fn is_done(&self) -> Result<bool> {
+        self.0.as_deref().map_or(Ok(true), Marker::is_reached)
+    }
+
+    /// Blocks until the work before it is done.
+    ///
+    /// # Errors
+    ///
+    /// If that work, or earlier work on the device, failed.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.as_deref().map_or(Ok(()), Marker::synchronize)
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("raw", &self.as_raw()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event").field("raw", &self.as_raw()).finish_non_exhaustive()
+    }
+}
