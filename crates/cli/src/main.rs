@@ -4,6 +4,7 @@
 
 mod list;
 mod output;
+mod replay;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,8 @@ struct Cli {
 enum Command {
     /// Show every platform and device, and why any is absent or unusable
     List(list::Args),
+    /// Run a trace of allocations and frees through a memory pool
+    Replay(replay::Args),
 }
 
 /// The command ran, and its answer is no.
@@ -50,6 +53,7 @@ fn run(cli: Cli) -> anyhow::Result<Option<String>> {
     let system = System::new();
     let report: &dyn Report = match cli.command {
         Command::List(args) => &list::run(&system, &args)?,
+        Command::Replay(args) => &replay::run(&system, &args)?,
     };
     output::print(report, cli.json)?;
     Ok(report.complaint())

@@ -1,4 +1,5 @@
 //! The `devices` command, run as its users run it.
 
 mod list;
+mod replay;
 mod run;

@@ -1,0 +1,121 @@
+//! Turning a trace's events into calls on a pool, against the clock.
+
+use std::iter;
+use std::time::{Duration, Instant};
+
+use accel_device::{Allocation, Error, Pool, Stats, Stream, Trace, TraceEvent};
+
+use super::progress::Progress;
+use super::stamp::Stamp;
+
+/// The clock stops for the progress bar after this many events: enough to hide the clock's own
+/// cost, and few enough for the bar to move when every event calls a driver.
+const BATCH: usize = 512;
+
+pub struct Outcome {
+    /// How many events succeeded.
+    pub events: usize,
+    pub elapsed: Duration,
+    pub stats: Stats,
+    /// How many blocks were checked, if that was asked for.
+    pub verified: Option<usize>,
+    pub stop: Option<Stop>,
+}
+
+/// Why a replay did not go well to its end.
+pub enum Stop {
+    Failed {
+        event: usize,
+        error: Error,
+    },
+    /// The block that this event allocated lost its stamp.
+    Corrupted {
+        event: usize,
+    },
+}
+
+pub fn play(trace: &Trace, pool: &Pool, verify: bool) -> accel_device::Result<Outcome> {
+    let others = (1..trace.streams()).map(|_| pool.create_stream());
+    let mut player = Player {
+        pool,
+        streams: iter::once(Ok(pool.default_stream())).chain(others).collect::<Result<_, _>>()?,
+        slots: iter::repeat_with(|| None).take(trace.slots()).collect(),
+        played: 0,
+        verified: verify.then_some(0),
+    };
+
+    let mut progress = Progress::new("replaying", trace.events().len() as u64);
+    let mut elapsed = Duration::ZERO;
+    let played = trace.events().chunks(BATCH).try_for_each(|batch| {
+        let start = Instant::now();
+        let played = batch.iter().try_for_each(|&event| player.step(event));
+        elapsed += start.elapsed();
+        progress.advance(batch.len());
+        played
+    });
+
+    let stats = pool.stats();
+    let stop = match played {
+        // Running out of memory makes a pool move pages, so the blocks are worth checking most.
+        Ok(()) | Err(Stop::Failed { error: Error::OutOfMemory(_), .. }) => {
+            player.free_all().and(played).err()
+        }
+        Err(stop) => Some(stop),
+    };
+    Ok(Outcome { events: player.played, elapsed, stats, verified: player.verified, stop })
+}
+
+struct Player<'a> {
+    pool: &'a Pool,
+    streams: Vec<Stream>,
+    slots: Vec<Option<Live>>,
+    played: usize,
+    verified: Option<usize>,
+}
+
+struct Live {
+    block: Allocation,
+    stream: u16,
+    event: u32,
+}
+
+impl Player<'_> {
+    fn step(&mut self, event: TraceEvent) -> Result<(), Stop> {
+        match event {
+            TraceEvent::Alloc { slot, bytes, stream } => {
+                let event = self.played;
+                let live = self.alloc(bytes, stream).map_err(|error| Stop::Failed { event, error });
+                self.slots[slot as usize] = Some(live?);
+            }
+            TraceEvent::Free { slot } => self.free(slot as usize)?,
+        }
+        self.played += 1;
+        Ok(())
+    }
+
+    fn alloc(&self, bytes: u64, stream: u16) -> accel_device::Result<Live> {
+        let on = &self.streams[usize::from(stream)];
+        let mut block = self.pool.alloc_on(on, bytes)?;
+        if self.verified.is_some() {
+            Stamp { event: self.played }.write(on, &mut block)?;
+        }
+        Ok(Live { block, stream, event: self.played as u32 })
+    }
+
+    fn free(&mut self, slot: usize) -> Result<(), Stop> {
+        let (Some(live), Some(verified)) = (self.slots[slot].take(), &mut self.verified) else {
+            return Ok(());
+        };
+        *verified += 1;
+        let event = live.event as usize;
+        match (Stamp { event }).is_intact(&self.streams[usize::from(live.stream)], &live.block) {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Stop::Corrupted { event }),
+            Err(error) => Err(Stop::Failed { event, error }),
+        }
+    }
+
+    fn free_all(&mut self) -> Result<(), Stop> {
+        (0..self.slots.len()).try_for_each(|slot| self.free(slot))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a replay came to, for people and as data.
+
+use accel_device::{ByteSize, Error, OutOfMemory, Trace};
+use anyhow::bail;
+use serde_json::{Value, json};
+
+use super::player::{Outcome, Stop};
+use crate::output::{Report, SCHEMA, table};
+
+pub struct Replay {
+    trace: String,
+    device: String,
+    total_events: usize,
+    outcome: Outcome,
+    /// The line that allocated the block at fault, and the fault.
+    fault: Option<(u32, Fault)>,
+}
+
+enum Fault {
+    OutOfMemory(Box<OutOfMemory>),
+    Corrupted,
+}
+
+impl Replay {
+    /// Fails if the replay stopped for a reason that says nothing of the pool, such as the driver.
+    pub(super) fn new(
+        name: String,
+        trace: &Trace,
+        device: String,
+        mut outcome: Outcome,
+    ) -> anyhow::Result<Self> {
+        let line = |event| trace.line(event).expect("the event is from this trace");
+        let fault = match outcome.stop.take() {
+            None => None,
+            Some(Stop::Corrupted { event }) => Some((line(event), Fault::Corrupted)),
+            Some(Stop::Failed { event, error: Error::OutOfMemory(figures) }) => {
+                Some((line(event), Fault::OutOfMemory(figures)))
+            }
+            Some(Stop::Failed { event, error }) => bail!("{name}:{}: {error}", line(event)),
+        };
+        Ok(Self { trace: name, device, total_events: trace.events().len(), outcome, fault })
+    }
+
+    fn ns_per_event(&self) -> Option<f64> {
+        let Outcome { events, elapsed, .. } = self.outcome;
+        (events > 0).then(|| (elapsed.as_nanos() as f64 * 10.0 / events as f64).round() / 10.0)
+    }
+}
+
+impl Report for Replay {
+    fn text(&self) -> String {
+        let Outcome { events, elapsed, ref stats, verified, .. } = self.outcome;
+        let mut played = events.to_string();
+        if events < self.total_events {
+            played += &format!(" of {}", self.total_events);
+        }
+        let mut time = format!("{elapsed:.2?}");
+        if let Some(ns) = self.ns_per_event() {
+            time += &format!(", {ns:.1} ns per event");
+        }
+        if verified.is_some() {
+            time += ", with the stamps";
+        }
+        let mut reserved = ByteSize(stats.peak_reserved).to_string();
+        if stats.peak_in_use > 0 {
+            let ratio = stats.peak_reserved as f64 / stats.peak_in_use as f64;
+            reserved += &format!(", {ratio:.3} times the requested");
+        }
+
+        let mut rows = vec![
+            ("trace", self.trace.clone()),
+            ("device", self.device.clone()),
+            ("limit", stats.limit.map_or("none".to_owned(), |limit| ByteSize(limit).to_string())),
+            ("events", played),
+            ("time", time),
+            ("peak requested", ByteSize(stats.peak_in_use).to_string()),
+            ("peak reserved", reserved),
+            (
+                "pages moved",
+                format!("{}, of {} each", stats.pages_moved, ByteSize(stats.page_size)),
+            ),
+        ];
+        if let Some(blocks) =
+            verified.filter(|_| !matches!(self.fault, Some((_, Fault::Corrupted))))
+        {
+            rows.push(("blocks verified", blocks.to_string()));
+        }
+        table(rows.into_iter().map(|(label, value)| vec![label.to_owned(), value]))
+    }
+
+    fn json(&self) -> Value {
+        let stats = &self.outcome.stats;
+        let mut object = json!({
+            "schema": SCHEMA,
+            "events": self.outcome.events,
+            "ns_per_event": self.ns_per_event(),
+            "peak_requested_bytes": stats.peak_in_use,
+            "peak_reserved_bytes": stats.peak_reserved,
+            "pages_moved": stats.pages_moved,
+            "out_of_memory": null,
+            "device": self.device,
+            "total_events": self.total_events,
+            "limit_bytes": stats.limit,
+            "page_bytes": stats.page_size,
+            "verified_blocks": self.outcome.verified,
+            "corrupted": null,
+        });
+        match &self.fault {
+            None => {}
+            Some((line, Fault::Corrupted)) => object["corrupted"] = json!({ "line": line }),
+            Some((line, Fault::OutOfMemory(figures))) => {
+                object["out_of_memory"] = json!({
+                    "requested": figures.requested,
+                    "in_use": figures.in_use,
+                    "reserved": figures.reserved,
+                    "limit": figures.limit,
+                    "largest_free": figures.largest_free,
+                    "device_free": figures.device_free,
+                    "line": line,
+                });
+            }
+        }
+        object
+    }
+
+    fn complaint(&self) -> Option<String> {
+        let (line, fault) = self.fault.as_ref()?;
+        let what = match fault {
+            Fault::OutOfMemory(figures) => figures.to_string(),
+            Fault::Corrupted => "the block allocated here was overwritten while live".to_owned(),
+        };
+        Some(format!("{}:{line}: {what}", self.trace))
+    }
+}
