@@ -75,10 +75,8 @@ impl Report for Replay {
             ("time", time),
             ("peak requested", ByteSize(stats.peak_in_use).to_string()),
             ("peak reserved", reserved),
-            (
-                "pages moved",
-                format!("{}, of {} each", stats.pages_moved, ByteSize(stats.page_size)),
-            ),
+            ("page size", ByteSize(stats.page_size).to_string()),
+            ("pages moved", stats.pages_moved.to_string()),
         ];
         if let Some(blocks) =
             verified.filter(|_| !matches!(self.fault, Some((_, Fault::Corrupted))))
