@@ -3,7 +3,9 @@
 #[cfg(feature = "bindgen")]
 mod bindings;
 mod cargo;
+mod fetch;
 mod gpu_bundle;
+mod peers;
 mod vendor;
 
 use std::path::{self, Path, PathBuf};
@@ -34,6 +36,12 @@ enum Task {
         /// Where to put it [default: target/gpu-bundle]
         dir: Option<PathBuf>,
     },
+    /// Measure the pool beside XLA's and PyTorch's real allocators (needs pip and g++)
+    BenchPeers {
+        /// Sections and options for the benchmark; `-- --help` lists them [default: all sections]
+        #[arg(allow_hyphen_values = true, value_name = "SECTION")]
+        args: Vec<String>,
+    },
     /// The part of vendor-check that runs inside a namespace
     #[command(hide = true)]
     ProbeDriver(vendor::Probe),
@@ -56,6 +64,7 @@ fn run(task: Task) -> Result<()> {
         Task::Bindings { check } => bindings(&sh, check),
         Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
         Task::GpuBundle { dir } => gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?),
+        Task::BenchPeers { args } => peers::bench(&sh, &args),
         Task::ProbeDriver(probe) => probe.run(),
     }
 }

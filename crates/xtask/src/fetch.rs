@@ -28,6 +28,7 @@ impl Package {
         // Renamed once whole, so that an interrupted download is not taken for a cached one.
         let partial = sh.create_dir(cache)?.join("partial");
         sh.remove_path(&partial)?;
+        eprintln!("fetching {name}");
         match self {
             Self::Pip(_) => from_pip(sh, name, &partial),
             Self::Conda(_) => from_conda(sh, name, &partial),
@@ -41,6 +42,7 @@ impl Package {
 
 fn from_pip(sh: &Shell, requirement: &str, dir: &Path) -> Result<()> {
     cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary=:all: --target {dir}")
+        .arg("--no-compile")
         .arg(requirement)
         .env("PIP_ROOT_USER_ACTION", "ignore")
         .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")

@@ -1,0 +1,57 @@
+//! Measures the pool beside XLA's and PyTorch's allocators, and prints Markdown.
+//!
+//! `cargo xtask bench-peers` builds the peers and runs this. `docs/performance.md` has the method.
+
+mod contender;
+mod report;
+mod sections;
+mod timing;
+mod workload;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use contender::Roster;
+use report::Report;
+use sections::Section;
+use workload::Traces;
+
+/// Measures the pool beside XLA's and PyTorch's allocators.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --bench peers --")]
+struct Args {
+    /// What to measure [default: everything]
+    #[arg(value_name = "SECTION")]
+    sections: Vec<Section>,
+    /// Leave out XLA and PyTorch, which take most of the time
+    #[arg(long)]
+    without_peers: bool,
+    /// Cargo passes this when it means to measure, and not when it runs every target as a test.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// What every section draws on.
+struct Bench {
+    roster: Roster,
+    traces: Traces,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    if !args.bench {
+        eprintln!("nothing was measured: run `cargo bench --bench peers`");
+        return Ok(());
+    }
+    let roster = if args.without_peers { Roster::default() } else { Roster::load()? };
+    let bench = Bench { roster, traces: Traces::load()? };
+    bench.roster.print_absences();
+
+    let mut report = Report::default();
+    let all = Section::value_variants();
+    for section in if args.sections.is_empty() { all } else { &args.sections } {
+        section.run(&bench, &mut report)?;
+    }
+    report.print_targets();
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! What `devices list` costs on a machine with no driver.
+
+use std::env::consts::EXE_SUFFIX;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::report::Target::AtMost;
+use crate::report::{Report, Table};
+use crate::timing::{interleave, time};
+
+const ROUNDS: usize = 200;
+
+pub fn run(report: &mut Report) -> Result<()> {
+    let devices = build_devices()?;
+    let excess = if finds_no_driver(&devices)? {
+        Some(excess_ms(&devices)?)
+    } else {
+        println!("Start-up is measured only on a machine with no GPU and no driver.\n");
+        None
+    };
+    report.check("`devices list` beyond an empty program, in ms", AtMost(10.), excess);
+    Ok(())
+}
+
+fn excess_ms(devices: &Path) -> Result<f64> {
+    let mut commands = [Command::new(devices), Command::new(build_empty_program()?)];
+    let samples = interleave(&mut commands.each_mut().map(|it| it.arg("list")), ROUNDS, |it| {
+        time(|| output_of(it).map(drop))
+    })?;
+    let [list, empty] = [0, 1].map(|index| samples[index].median() * 1e3);
+    let mut table = Table::new("Program", ["Start to exit"]);
+    table.push("`devices list`", [list]);
+    table.push("`fn main() {}`", [empty]);
+    table.print("Start-up with no driver, in ms", 2);
+    Ok(list - empty)
+}
+
+fn finds_no_driver(devices: &Path) -> Result<bool> {
+    let listing = output_of(Command::new(devices).args(["list", "--json"]))?;
+    let listing: Value = serde_json::from_str(&listing)?;
+    let mut platforms = listing["platforms"].as_array().into_iter().flatten();
+    Ok(platforms.any(|platform| platform["name"] == "cuda" && platform["status"] == "absent"))
+}
+
+fn build_devices() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--package=accel-device-cli", "--bin=devices"]);
+    let messages = output_of(cargo.arg("--message-format=json-render-diagnostics"))?;
+    (messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("Cargo built no executable")
+}
+
+fn build_empty_program() -> Result<PathBuf> {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let (source, program) = (dir.join("empty.rs"), dir.join(format!("empty{EXE_SUFFIX}")));
+    fs::write(&source, "fn main() {}\n")?;
+    output_of(Command::new("rustc").arg("-O").arg(source).arg("-o").arg(&program))?;
+    Ok(program)
+}
+
+fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
