@@ -100,3 +100,31 @@ fn merge(chunks: &mut Chunks, lesser: ChunkId, greater: ChunkId) -> ChunkId {
         greater
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::bfc::chunk::Kind;
+
+    fn depth(chunks: &Chunks, node: ChunkId) -> u32 {
+        match node {
+            NIL => 0,
+            _ => 1 + depth(chunks, chunks[node].left).max(depth(chunks, chunks[node].right)),
+        }
+    }
+
+    /// Every operation walks one path, so the depth bounds the time per call.
+    #[test]
+    fn stays_shallow_on_equal_holes_in_address_order() {
+        const HOLES: usize = 1 << 17;
+        for stride in [1, 2, 3, 8] {
+            let mut chunks = Chunks::default();
+            let ids: Vec<_> = (0..(HOLES * stride) as u64)
+                .map(|at| chunks.detached(Kind::Hole, at << 20, 1 << 16))
+                .collect();
+            let root =
+                ids.into_iter().step_by(stride).fold(NIL, |root, id| insert(&mut chunks, root, id));
+            assert!(depth(&chunks, root) <= 3 * HOLES.ilog2(), "stride {stride}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! One set of tests for the host, the simulated driver and a real GPU.
+//!
+//! `cargo test --test conformance -- --ignored gpu:: --test-threads=1` runs them on hardware.
+
+mod copies;
+mod cuda;
+mod memory;
+mod streams;
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Declares each test with the given attributes, to be run by the `run` in scope.
+macro_rules! tests {
+    ($attributes:tt $($module:ident::{$($test:ident),* $(,)?}),*) => {
+        $($(tests!(@one $attributes $module $test);)*)*
+    };
+    (@one [$($attribute:meta),*] $module:ident $test:ident) => {
+        #[test]
+        $(#[$attribute])*
+        fn $test() {
+            run(crate::$module::$test);
+        }
+    };
+}
+
+macro_rules! every_source {
+    ($attributes:tt) => {
+        tests!($attributes
+            memory::{
+                blocks_are_aligned_and_keep_their_data,
+                zero_bytes_cost_nothing,
+                a_failed_request_has_figures_and_harms_nothing,
+                trim_gives_back_what_no_block_touches,
+                preallocation_takes_the_limit_once,
+                free_memory_serves_one_large_block,
+                a_block_outlives_its_pool_stream_and_thread,
+            },
+            copies::{
+                ranges_round_trip,
+                fills_take_values_of_any_size,
+                bounds_are_checked,
+                pinned_copies_are_ordered_with_the_cpu,
+                a_pinned_block_is_not_reused_under_its_copy,
+            },
+            streams::{
+                a_stream_is_served_by_anothers_freed_memory,
+                copies_order_themselves_across_streams,
+                short_lived_streams_and_threads_do_not_grow_the_pool,
+                live_streams_that_hold_little_cost_little,
+                random_work_on_several_threads_keeps_its_data,
+            }
+        );
+    };
+}
+
+macro_rules! paged_sources {
+    ($attributes:tt) => {
+        tests!($attributes memory::{fragmentation_fails_no_request});
+    };
+}
+
+macro_rules! cuda_sources {
+    ($attributes:tt) => {
+        tests!($attributes cuda::{
+            a_kernel_runs_on_pool_memory,
+            bad_ptx_gives_the_compilers_log,
+            the_callers_context_is_restored,
+            a_borrowed_stream_is_kept_until_its_last_fence,
+            a_block_used_on_another_stream_waits_for_it,
+            per_thread_streams_are_fenced,
+            a_graph_keeps_its_memory,
+            a_capture_survives_a_full_pool_and_other_threads,
+        });
+    };
+}
+
+mod host {
+    use crate::support::rig::Rig;
+
+    fn run(test: fn(&Rig)) {
+        test(&Rig::host());
+    }
+
+    every_source!([]);
+    paged_sources!([cfg(unix)]);
+}
+
+#[cfg(target_os = "linux")]
+mod sim {
+    use crate::support::rig::{Rig, simulated};
+
+    fn run(test: fn(&Rig)) {
+        simulated(true, |rig, _| test(rig));
+    }
+
+    every_source!([]);
+    paged_sources!([]);
+    cuda_sources!([]);
+
+    mod regions {
+        fn run(test: fn(&super::Rig)) {
+            super::simulated(false, |rig, _| test(rig));
+        }
+
+        every_source!([]);
+        cuda_sources!([]);
+    }
+}
+
+mod gpu {
+    use crate::support::rig::Rig;
+
+    fn run(test: fn(&Rig)) {
+        test(&Rig::gpu(true));
+    }
+
+    every_source!([ignore = "needs a GPU"]);
+    paged_sources!([ignore = "needs a GPU"]);
+    cuda_sources!([ignore = "needs a GPU"]);
+
+    mod regions {
+        fn run(test: fn(&super::Rig)) {
+            test(&super::Rig::gpu(false));
+        }
+
+        every_source!([ignore = "needs a GPU"]);
+        cuda_sources!([ignore = "needs a GPU"]);
+    }
+}
