@@ -27,7 +27,13 @@ impl Stream {
         unsafe { self.copy_now(on_host(from.as_ptr()), to.location(), to.len(), to.access(true)) }
     }
 
-    /// Copies `from` into `to`, and returns when that is done.
+    /// Copies `from` into `to`, and returns when that is done. Any bytes must be a valid `T`:
+    ///
+    /// ```compile_fail,E0277
+    /// # fn misuse(stream: accel_device::Stream, block: accel_device::Allocation) {
+    /// stream.download(&block, &mut [false; 4]);
+    /// # }
+    /// ```
     ///
     /// # Errors
     ///

@@ -19,6 +19,23 @@ pub struct Slice<'a> {
 }
 
 /// Bytes of an [`Allocation`] that work may write.
+///
+/// Only a unique borrow gives one, so a shared block cannot be written:
+///
+/// ```compile_fail,E0277
+/// # fn misuse(stream: accel_device::Stream, block: accel_device::Allocation) {
+/// stream.fill(&block, 0u8);
+/// # }
+/// ```
+///
+/// Nor can a copy overlap itself:
+///
+/// ```compile_fail,E0502
+/// # use accel_device::*;
+/// # fn misuse(stream: Stream, mut block: Allocation) -> Result<()> {
+/// stream.copy(block.slice(0..8)?, block.slice_mut(4..12)?)
+/// # }
+/// ```
 #[derive(Debug)]
 pub struct SliceMut<'a>(Slice<'a>);
 

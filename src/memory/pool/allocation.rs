@@ -20,6 +20,33 @@ use crate::memory::bfc::{ChunkId, GRAIN, Placement};
 /// It never moves, and it may outlive its pool's handles, its stream and its thread. It belongs to
 /// the stream that it was allocated on, and may be dropped while work there still uses it. A new
 /// block holds whatever the memory held before.
+///
+/// It has one owner, so it cannot be freed twice:
+///
+/// ```compile_fail,E0599
+/// # fn misuse(block: accel_device::Allocation) {
+/// let twin = block.clone();
+/// # }
+/// ```
+///
+/// A view of it cannot outlive it, or be held while work writes to it:
+///
+/// ```compile_fail,E0505
+/// # fn misuse(block: accel_device::Allocation) -> accel_device::Result<u8> {
+/// let view = block.host_slice::<u8>()?;
+/// drop(block);
+/// Ok(view[0])
+/// # }
+/// ```
+///
+/// ```compile_fail,E0502
+/// # use accel_device::*;
+/// # fn misuse(stream: Stream, mut block: Allocation) -> Result<u8> {
+/// let view = block.host_slice::<u8>()?;
+/// stream.fill(&mut block, 0u8)?;
+/// Ok(view[0])
+/// # }
+/// ```
 #[must_use = "dropping an allocation frees it"]
 pub struct Allocation {
     /// An empty block has none.

@@ -1,0 +1,138 @@
+//! Races, failing driver calls and ruined contexts.
+
+use std::thread;
+
+use accel_device::sim::Sim;
+use accel_device::{Error, Pool};
+
+use crate::support::kernels::Kernels;
+use crate::support::rig::{Rig, simulated};
+use crate::support::workload::Workload;
+use crate::support::{MIB, message};
+
+const OUT_OF_MEMORY: u32 = 2;
+const UNKNOWN: u32 = 999;
+
+/// Fails each driver call of a workload in turn, up to the end of the longest run.
+fn fail_each_call(maps_pages: bool, threads: u64, steps: usize) {
+    let sim = Sim::new();
+    let rig = Rig::on(&sim, maps_pages);
+    let kernels = Kernels::load(&rig.device);
+    let (mut call, mut longest) = (0, 1);
+    while call < longest {
+        call += 1;
+        let leaks_before = sim.leaks().len();
+        let (pool, pinned) = (rig.pool(6 * MIB), rig.pinned(2 * MIB));
+        let workload = Workload {
+            pinned: Some(pinned.clone()),
+            kernels: Some(kernels.clone()),
+            ..Workload::new(&pool, 3 * MIB)
+        };
+
+        let calls_before = sim.calls();
+        sim.fail_call(call, if call % 3 == 0 { OUT_OF_MEMORY } else { UNKNOWN });
+        let errors = workload.run_on_threads(threads, 5, steps);
+        longest = longest.max(sim.calls() - calls_before);
+        sim.heal();
+        let case = format!("call {call}, {:?}", sim.injected());
+        assert!(errors.len() <= 1, "{case}: {errors:?}");
+
+        workload.finish();
+        for pool in [pool, pinned] {
+            pool.trim().unwrap();
+            assert_eq!((pool.stats().in_use, pool.stats().reserved), (0, 0), "{case}");
+        }
+        assert_eq!(sim.violations(), [""; 0], "{case}");
+        assert_eq!(sim.used_memory(0), 0, "{case}");
+        // A stream or an event whose destruction was refused is all that can be left.
+        let leaks = sim.leaks();
+        assert!(leaks.len() <= leaks_before + 1, "{case}: {leaks:?}");
+        assert!(
+            leaks
+                .iter()
+                .all(|leak| ["stream", "event", "module"].iter().any(|kind| leak.contains(kind))),
+            "{leaks:?}"
+        );
+    }
+    assert!(call > 500);
+}
+
+#[test]
+fn any_failing_call_leaves_pages_sound() {
+    fail_each_call(true, 1, 160);
+}
+
+#[test]
+fn any_failing_call_leaves_regions_sound() {
+    fail_each_call(false, 1, 160);
+}
+
+#[test]
+fn any_failing_call_leaves_threads_sound() {
+    fail_each_call(true, 3, 50);
+}
+
+#[test]
+fn a_pool_that_fails_to_start_leaves_nothing() {
+    simulated(true, |rig, sim| {
+        let failures = (1..).map_while(|call| {
+            sim.fail_call(call, UNKNOWN);
+            let before = sim.calls();
+            let start = || rig.builder().limit(4 * MIB).preallocate(true).build_on(&rig.device);
+            let pool = thread::scope(|scope| scope.spawn(start).join().unwrap());
+            sim.heal();
+            (sim.calls() - before >= call).then_some(pool.is_err())
+        });
+        assert!(failures.filter(|&failed| failed).count() > 10);
+    });
+}
+
+/// The other tests' silence means something only if the detector sees what the fences prevent.
+#[test]
+fn without_its_fences_the_pool_is_caught() {
+    fn violations(ignore_waits: bool, reuse: fn(&Pool)) -> String {
+        let sim = Sim::new();
+        let pool = Rig::on(&sim, true).pool(2 * MIB);
+        let stream = pool.create_stream().unwrap();
+        sim.ignore_waits(ignore_waits);
+        stream.fill(&mut pool.alloc_on(&stream, 2 * MIB).unwrap(), 1u8).unwrap();
+        reuse(&pool);
+        sim.violations().concat()
+    }
+    let borrow: fn(&Pool) =
+        |pool| pool.default_stream().fill(&mut pool.alloc(MIB).unwrap(), 2u8).unwrap();
+    let unmap: fn(&Pool) = |pool| _ = pool.trim().unwrap();
+
+    assert_eq!(violations(false, borrow) + &violations(false, unmap), "");
+    assert!(violations(true, borrow).contains("race"));
+    assert!(violations(true, unmap).contains("pending"));
+}
+
+#[test]
+fn after_a_sticky_error_calls_ask_for_a_restart_and_drops_are_quiet() {
+    let sim = Sim::new();
+    let rig = Rig::on(&sim, true);
+    let (pool, kernels) = (rig.pool(8 * MIB), rig.kernels().unwrap());
+    let (stream, mut block) = (pool.create_stream().unwrap(), pool.alloc(MIB).unwrap());
+    let launch =
+        kernels.add.launch([1; 3], [1; 3]).value(8u64).writes(&mut block).value(4u64).value(0u32);
+    // SAFETY: the stray read is the point, and the simulated driver contains it.
+    unsafe { launch.run(&stream) }.unwrap();
+
+    assert!(
+        matches!(stream.synchronize(), Err(Error::Driver(error)) if error.sticky && error.code == 700)
+    );
+    let calls = sim.calls();
+    for failure in [
+        message(pool.alloc(4 * MIB)),
+        message(stream.fill(&mut block, 0u8)),
+        message(pool.create_stream()),
+    ] {
+        assert!(
+            failure.ends_with("the process must restart before it can use this device again"),
+            "{failure}"
+        );
+    }
+    drop((block, stream, pool));
+    assert_eq!(sim.calls(), calls);
+}

@@ -1,0 +1,11 @@
+//! The pool on drivers and in situations that only the simulated driver can stage.
+
+#![cfg(target_os = "linux")]
+
+mod drivers;
+mod faults;
+mod lifetimes;
+mod peers;
+mod shared;
+#[path = "../support/mod.rs"]
+mod support;

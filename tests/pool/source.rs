@@ -1,0 +1,121 @@
+//! A source that checks how it is used, and fails on request.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use accel_device::Source;
+
+pub const PAGE: u64 = 64 << 10;
+
+#[derive(Clone, Default)]
+pub struct Checked(Arc<Mutex<Books>>);
+
+#[derive(Default)]
+pub struct Books {
+    pub maps_pages: bool,
+    /// What the device has for us.
+    pub memory: u64,
+    /// The largest reservation of bare addresses that it grants.
+    pub most_addresses: u64,
+    /// The call that will fail, counted from 1.
+    pub failing_call: u32,
+    pub regions: BTreeMap<u64, u64>,
+    pub pages: BTreeSet<u64>,
+    /// Regions are neighbours, and their pages are not aligned, as a driver's may be.
+    next_offset: u64,
+}
+
+impl Checked {
+    pub fn new(maps_pages: bool, memory: u64) -> Self {
+        let books = Books { maps_pages, memory, most_addresses: u64::MAX, ..Books::default() };
+        Self(Arc::new(Mutex::new(books)))
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.0.lock().unwrap()
+    }
+
+    fn call(&self) -> io::Result<MutexGuard<'_, Books>> {
+        let mut books = self.books();
+        let fails = books.failing_call == 1;
+        books.failing_call = books.failing_call.saturating_sub(1);
+        if fails { Err(io::Error::other("injected")) } else { Ok(books) }
+    }
+}
+
+impl Books {
+    pub fn held(&self) -> u64 {
+        match self.maps_pages {
+            true => self.pages.len() as u64 * PAGE,
+            false => self.regions.iter().map(|(start, end)| end - start).sum(),
+        }
+    }
+
+    pub fn is_in_one_region(&self, range: &Range<u64>) -> bool {
+        self.regions.range(..=range.start).next_back().is_some_and(|(_, &end)| range.end <= end)
+    }
+
+    pub fn is_backed(&self, range: &Range<u64>) -> bool {
+        self.is_in_one_region(range)
+            && (!self.maps_pages || pages_of(range).all(|page| self.pages.contains(&page)))
+    }
+}
+
+pub fn pages_of(range: &Range<u64>) -> Range<u64> {
+    range.start / PAGE..range.end.div_ceil(PAGE)
+}
+
+// SAFETY: no address is handed out twice, and the tests touch none.
+unsafe impl Source for Checked {
+    fn granularity(&self) -> u64 {
+        PAGE
+    }
+
+    fn maps_pages(&self) -> bool {
+        self.books().maps_pages
+    }
+
+    fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+        let mut books = self.call()?;
+        assert!(bytes > 0 && bytes.is_multiple_of(PAGE));
+        let most = if books.maps_pages {
+            books.most_addresses
+        } else {
+            books.memory.saturating_sub(books.held())
+        };
+        if bytes > most {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        let start = (1 << 40) + 256 + books.next_offset;
+        books.next_offset += bytes;
+        books.regions.insert(start, start + bytes);
+        Ok(start)
+    }
+
+    unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
+        let mut books = self.call()?;
+        assert_eq!(books.regions.remove(&range.start), Some(range.end));
+        assert_eq!(books.pages.range(range.start.div_ceil(PAGE)..range.end / PAGE).next(), None);
+        Ok(())
+    }
+
+    unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
+        let mut books = self.call()?;
+        assert_eq!((page, range.start % PAGE, range.end % PAGE), (PAGE, 0, 0));
+        assert!(books.is_in_one_region(&range));
+        if books.held() + (range.end - range.start) > books.memory {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        assert!(pages_of(&range).all(|page| books.pages.insert(page)), "mapped twice");
+        Ok(())
+    }
+
+    unsafe fn unmap(&mut self, range: Range<u64>, _: u64) -> io::Result<()> {
+        let mut books = self.call()?;
+        assert_eq!((range.start % PAGE, range.end % PAGE), (0, 0));
+        assert!(pages_of(&range).all(|page| books.pages.remove(&page)), "was not mapped");
+        Ok(())
+    }
+}
