@@ -38,10 +38,15 @@ struct Bench {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
-    if !args.bench {
+    if !std::env::args().any(|arg| arg == "--bench") {
         eprintln!("nothing was measured: run `cargo bench --bench peers`");
         return Ok(());
+    }
+    let args = Args::parse();
+    // XLA would log its whole state at each request that fails, and greet us as it loads.
+    for (name, value) in [("TF_CPP_MIN_LOG_LEVEL", "3"), ("TF_ENABLE_ONEDNN_OPTS", "0")] {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(name, value) };
     }
     let roster = if args.without_peers { Roster::default() } else { Roster::load()? };
     let bench = Bench { roster, traces: Traces::load()? };

@@ -6,6 +6,7 @@
 #include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/PeerToPeerAccess.h>
+#include <c10/util/Logging.h>
 
 #include "fake_cudart.h"
 #include "shim.h"
@@ -31,6 +32,8 @@ Peer peers[fake::kDevices] = {{kDefault}, {kExpandable}};
 const Peer* active = nullptr;
 
 void initialize() {
+    // It warns of each page that it cannot map, which the search for a limit provokes.
+    FLAGS_caffe2_log_level = c10::GLOG_ERROR;
     c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
     caching::init(fake::kDevices);
     c10::cuda::detail::init_p2p_access_cache(fake::kDevices);
