@@ -121,13 +121,13 @@ impl Report {
 }
 
 #[derive(Clone, Copy)]
-enum Align {
+pub enum Align {
     Left,
     Right,
 }
 
 /// The first line is the header. The first column is always on the left.
-fn print_markdown(title: &str, lines: &[Vec<String>], align: Align) {
+pub fn print_markdown(title: &str, lines: &[Vec<String>], align: Align) {
     let width = |column: usize| lines.iter().map(|line| line[column].len()).fold(3, usize::max);
     let layout: Vec<_> = (0..lines[0].len())
         .map(|column| (width(column), if column == 0 { Align::Left } else { align }))

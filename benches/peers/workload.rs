@@ -93,7 +93,7 @@ impl Traces {
     }
 }
 
-fn read_folder(dir: &Path) -> Result<Vec<Workload>> {
+pub fn read_folder(dir: &Path) -> Result<Vec<Workload>> {
     let entries = dir.read_dir().with_context(|| dir.display().to_string())?;
     let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.to_string_lossy().ends_with(".trace.gz"));

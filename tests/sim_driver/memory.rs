@@ -32,6 +32,19 @@ fn bad_frees_and_overruns_are_refused() {
 }
 
 #[test]
+fn the_default_pool_frees_in_stream_order() {
+    let rig = Rig::new();
+    let (pool, stream) = (get!(rig, cuDeviceGetDefaultMemPool(0)), rig.stream());
+    let block = get!(rig, cuMemAllocAsync(PAGE, stream));
+    rig.fill(block, 1, PAGE, stream);
+    assert_eq!(rig.sim.used_memory(0), PAGE as u64);
+    ok!(rig, cuMemFreeAsync(block, stream));
+    ok!(rig, cuMemPoolTrimTo(pool, 0));
+    assert_eq!(rig.sim.used_memory(0), 0);
+    rig.assert_clean();
+}
+
+#[test]
 fn mapping_follows_the_rules() {
     let rig = Rig::new();
     let (base, handle, page) = (rig.reserve(4 * PAGE), rig.create(2 * PAGE), PAGE as u64);

@@ -14,7 +14,7 @@
 set -uo pipefail
 
 # To add a part, list it here with its limit in seconds, and write its function.
-PARTS=(list:30 conformance:240 replay:300)
+PARTS=(list:30 conformance:240 speed:240 replay:300)
 
 part_list() {
     check devices list --require cuda
@@ -23,6 +23,10 @@ part_list() {
 
 part_conformance() {
     rust_tests conformance --ignored gpu:: --test-threads=1
+}
+
+part_speed() {
+    check gpu --bench --require-gpu --traces "$BUNDLE/traces"
 }
 
 part_replay() {

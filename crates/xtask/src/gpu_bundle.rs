@@ -17,6 +17,7 @@ const PROGRAMS: &[Program] = &[
         name: "conformance",
         selection: &["--package=accel-device", "--features=sim", "--test=conformance"],
     },
+    Program { name: "gpu", selection: &["--package=accel-device-benches", "--bench=gpu"] },
 ];
 
 const MIB: u64 = 1 << 20;

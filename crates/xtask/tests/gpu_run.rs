@@ -25,6 +25,7 @@ impl Bundle {
             ("a bundle/traces/two.trace.gz", ""),
             ("a bundle/bin/devices", &format!("#!/bin/sh\n{devices}\n")),
             ("a bundle/bin/conformance", &format!("#!/bin/sh\n{conformance}\n")),
+            ("a bundle/bin/gpu", "#!/bin/sh\n"),
             ("tools/nvidia-smi", "#!/bin/sh\necho 'Some \"GPU\"'\n"),
         ] {
             // Written by a child: a file that this process has open for writing while another
@@ -53,7 +54,7 @@ impl Bundle {
 fn a_good_run_leaves_results_that_name_the_machine() {
     let bundle = Bundle::new(REPORTS, PASSES);
     let (code, rows) = bundle.run(&[]);
-    assert_eq!(rows, ["list ok 2 0", "conformance ok 12 0", "replay ok 2 0"]);
+    assert_eq!(rows, ["list ok 2 0", "conformance ok 12 0", "speed ok 1 0", "replay ok 2 0"]);
     assert_eq!(code, 0);
 
     let files = bundle.sh.read_dir("out").unwrap();
@@ -72,7 +73,10 @@ fn a_good_run_leaves_results_that_name_the_machine() {
 #[test]
 fn a_failed_part_fails_the_run_but_does_not_end_it() {
     let (code, rows) = Bundle::new("exit 1", PASSES).run(&[]);
-    assert_eq!(rows, ["list FAILED 0 2", "conformance ok 12 0", "replay FAILED 0 2"]);
+    assert_eq!(
+        rows,
+        ["list FAILED 0 2", "conformance ok 12 0", "speed ok 1 0", "replay FAILED 0 2"]
+    );
     assert_eq!(code, 1);
 }
 

@@ -12,8 +12,7 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
-    ENTER(NEEDS_CONTEXT);
+static CUresult allocate(CUdeviceptr *address, size_t bytes) {
     REQUIRE(address && bytes > 0);
     TRY(capture_forbid_unsafe());
     uint64_t unit = bytes > GRANULARITY / 2 ? GRANULARITY : SMALL_ALIGNMENT;
@@ -23,6 +22,11 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
     region_add(ALLOCATION, start, bytes, backing, driver.current);
     *address = start;
     return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
+    ENTER(NEEDS_CONTEXT);
+    return allocate(address, bytes);
 }
 
 static CUresult free_region(uint64_t address, RegionKind kind, CUresult unknown) {
@@ -40,6 +44,52 @@ static CUresult free_region(uint64_t address, RegionKind kind, CUresult unknown)
 CUresult cuMemFree_v2(CUdeviceptr address) {
     ENTER(NEEDS_CONTEXT);
     return free_region(address, ALLOCATION, CUDA_ERROR_INVALID_VALUE);
+}
+
+/* The driver's default pool, as one that keeps nothing. Its handle is that of its GPU. */
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream handle) {
+    ENTER(NEEDS_CONTEXT);
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    return stream->capture ? CUDA_ERROR_NOT_SUPPORTED : allocate(address, bytes);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+    ENTER(NEEDS_CONTEXT);
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    if (stream->capture) return CUDA_ERROR_NOT_SUPPORTED;
+    queue_finish(stream->tail);
+    return free_region(address, ALLOCATION, CUDA_ERROR_INVALID_VALUE);
+}
+
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(pool);
+    Gpu *gpu;
+    TRY(gpu_by_ordinal(device, &gpu));
+    *pool = (CUmemoryPool)gpu;
+    return CUDA_SUCCESS;
+}
+
+static bool is_pool(CUmemoryPool pool) {
+    for (uint64_t i = 0; i < config.gpus; i++)
+        if (pool == (CUmemoryPool)&driver.gpus[i]) return true;
+    return false;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(is_pool(pool) && value);
+    return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes_to_keep) {
+    ENTER(NEEDS_INIT);
+    (void)bytes_to_keep;
+    REQUIRE(is_pool(pool));
+    return CUDA_SUCCESS;
 }
 
 static CUresult allocate_pinned(void **host, size_t bytes) {
