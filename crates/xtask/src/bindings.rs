@@ -17,7 +17,9 @@ struct Output {
 
 const OUTPUTS: &[Output] = &[
     Output { file: "cuda_types.rs", header: "accel_cuda.h", generate: cuda_types },
-    Output { file: "cuda_functions.rs", header: "accel_cuda.h", generate: cuda_functions },
+    Output { file: "cuda_functions.rs", header: "accel_cuda.h", generate: functions },
+    Output { file: "nvml_types.rs", header: "accel_nvml.h", generate: nvml_types },
+    Output { file: "nvml_functions.rs", header: "accel_nvml.h", generate: functions },
     Output { file: "tpu.rs", header: "accel_tpu.h", generate: tpu_payloads },
 ];
 
@@ -66,33 +68,37 @@ fn emit(builder: bindgen::Builder) -> Result<String> {
     Ok(cmd!(sh, "rustfmt --edition 2024").stdin(code).read()? + "\n")
 }
 
-/// The types and constants, and a table of the statuses' names.
 fn cuda_types(builder: bindgen::Builder) -> Result<String> {
-    let mut code = emit(
-        builder
-            .allowlist_item("CU.*")
-            .allowlist_type("cuuint64_t")
-            .newtype_enum("CUresult")
-            .no_debug("CUresult"),
-    )?;
+    let builder = builder.allowlist_item("CU.*").allowlist_type("cuuint64_t").no_debug("CUresult");
+    types(builder, "CUresult", "CUDA")
+}
+
+fn nvml_types(builder: bindgen::Builder) -> Result<String> {
+    types(builder.allowlist_type("nvml.*").allowlist_var("nvml.*"), "nvmlReturn_t", "NVML")
+}
+
+/// The types and constants, and a table of the statuses' names.
+fn types(builder: bindgen::Builder, status: &str, prefix: &str) -> Result<String> {
+    let mut code = emit(builder.newtype_enum(status))?;
+    let (success, error) = (format!("{prefix}_SUCCESS"), format!("{prefix}_ERROR_"));
     let statuses: Vec<String> = code
         .split_whitespace()
         .filter_map(|word| word.strip_suffix(':'))
-        .filter(|name| *name == "CUDA_SUCCESS" || name.starts_with("CUDA_ERROR_"))
+        .filter(|name| *name == success || name.starts_with(&error))
         .map(str::to_owned)
         .collect();
-    code += "pub(crate) const STATUS_NAMES: &[(CUresult, &str)] = &[\n";
+    writeln!(code, "pub(crate) const STATUS_NAMES: &[({status}, &str)] = &[")?;
     for name in statuses {
-        writeln!(code, "    (CUresult::{name}, \"{name}\"),")?;
+        writeln!(code, "    ({status}::{name}, \"{name}\"),")?;
     }
     Ok(code + "];\n")
 }
 
 /// The functions, handed to a macro that loads them lazily where bindgen would link them.
-fn cuda_functions(builder: bindgen::Builder) -> Result<String> {
+fn functions(builder: bindgen::Builder) -> Result<String> {
     let code = emit(
         builder
-            .allowlist_function("cu.*")
+            .allowlist_function("(cu|nvml).*")
             .with_codegen_config(CodegenConfig::FUNCTIONS)
             .merge_extern_blocks(true),
     )?;

@@ -71,7 +71,7 @@ impl Library {
     /// # Safety
     ///
     /// `T` must be the type of a pointer to `symbol`.
-    pub(super) unsafe fn resolve<T: Copy>(&self, symbol: &str) -> Option<T> {
+    pub(crate) unsafe fn resolve<T: Copy>(&self, symbol: &str) -> Option<T> {
         // SAFETY: the caller vouches for the type. The copy may outlive the borrow, because the
         // library is never unloaded.
         unsafe { self.library.get::<T>(symbol) }.ok().map(|pointer| *pointer)
