@@ -109,6 +109,10 @@ impl Device {
         &self.0.backend
     }
 
+    pub(crate) fn machine(&self) -> &Machine {
+        &self.0.machine
+    }
+
     /// The environment of the system that found it.
     pub(crate) fn environment(&self) -> &Environment {
         &self.0.machine.environment

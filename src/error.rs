@@ -52,6 +52,10 @@ pub enum Error {
         available: Vec<DeviceId>,
     },
 
+    /// A TPU chip, or libtpu's lock, could not be taken.
+    #[error(transparent)]
+    Claim(Box<crate::ClaimError>),
+
     /// A call into the CUDA driver failed.
     #[error(transparent)]
     Driver(#[from] DriverError),

@@ -4,9 +4,11 @@
 
 mod cuda;
 mod device;
+mod device_holders;
 mod device_memory;
 mod error;
 mod finding;
+mod holders;
 mod host;
 mod id;
 mod machine;
@@ -23,8 +25,10 @@ mod tpu;
 
 pub use cuda::{ComputeMode, CudaInfo, Kernel, Launch, Module};
 pub use device::Device;
+pub use device_holders::Target;
 pub use error::{DriverError, Error, Result};
 pub use finding::{Finding, Severity};
+pub use holders::{Hold, Holder, Holders, Occupancy};
 pub use id::{DeviceId, PlatformKind};
 pub use memory::trace::{Trace, TraceError, TraceEvent};
 pub use memory::{
@@ -35,4 +39,4 @@ pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
 pub use size::{ByteSize, ParseSizeError};
 pub use stream::{Event, Stream};
 pub use system::{Choice, System, SystemBuilder};
-pub use tpu::TpuInfo;
+pub use tpu::{Claim, ClaimError, Refusal, TpuInfo, TpuLock};

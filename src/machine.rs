@@ -15,6 +15,7 @@ pub(crate) struct Machine {
     pub(crate) root: Option<PathBuf>,
     pub(crate) environment: Environment,
     pub(crate) cuda_library: Option<PathBuf>,
+    pub(crate) nvml_library: Option<PathBuf>,
     bus: OnceBox<Bus>,
 }
 

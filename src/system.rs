@@ -108,6 +108,10 @@ impl System {
         unreachable!("the host is always there")
     }
 
+    pub(crate) fn machine(&self) -> &Arc<Machine> {
+        &self.machine
+    }
+
     fn listed_platforms(&self) -> Result<Vec<PlatformKind>> {
         let value = self.machine.environment.get(PLATFORMS_VARIABLE).unwrap_or_default();
         let names = value.split(',').filter(|name| !name.trim().is_empty());
@@ -188,6 +192,15 @@ impl SystemBuilder {
     /// a library that you trust to implement the driver API.
     pub fn cuda_library(mut self, path: impl Into<PathBuf>) -> Self {
         self.machine.cuda_library = Some(path.into());
+        self
+    }
+
+    /// Loads this NVML library and no other, whatever `ACCEL_NVML_LIBRARY` says.
+    ///
+    /// A system with another root or another CUDA library uses the machine's own NVML only if it
+    /// is named here, as `libnvidia-ml.so.1`. Name only a library that you trust.
+    pub fn nvml_library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.machine.nvml_library = Some(path.into());
         self
     }
 

@@ -1,4 +1,4 @@
-//! Where the driver library may be.
+//! Where the driver library and NVML may be.
 
 use std::path::PathBuf;
 
@@ -9,6 +9,9 @@ pub(super) const LIBRARY_VARIABLE: &str = "ACCEL_CUDA_LIBRARY";
 
 /// Never `libcuda.so`, which is often the toolkit's stub.
 pub(super) const LIBRARY_NAME: &str = "libcuda.so.1";
+
+const NVML_VARIABLE: &str = "ACCEL_NVML_LIBRARY";
+const NVML_NAME: &str = "libnvidia-ml.so.1";
 
 /// Where drivers are installed without the loader being told: GKE, WSL, NixOS and Jetson.
 pub(super) const KNOWN_FOLDERS: [&str; 5] = [
@@ -40,12 +43,25 @@ pub(super) enum Place {
 
 /// The libraries to try, in order. The first that exists is the driver, whether or not it works.
 pub(super) fn candidates(machine: &Machine) -> Vec<Candidate> {
-    if let Some(chosen) = chosen(machine) {
-        return vec![chosen];
+    chosen(machine).map_or_else(|| installed(machine, LIBRARY_NAME), |chosen| vec![chosen])
+}
+
+/// The NVML libraries to try, in order, or why there are none.
+pub(super) fn nvml_candidates(machine: &Machine) -> Result<Vec<PathBuf>, String> {
+    if let Some(path) = machine.nvml_library.clone().or_else(|| named_by(machine, NVML_VARIABLE)) {
+        return Ok(vec![path]);
     }
-    let inside = |folder| Some(machine.path(folder).join(LIBRARY_NAME)).filter(|at| at.exists());
+    if chosen(machine).is_some() {
+        // The machine's NVML would speak of other GPUs than those of a simulated driver.
+        return Err(format!("the CUDA library was chosen, and {NVML_VARIABLE} is not set"));
+    }
+    Ok(installed(machine, NVML_NAME).into_iter().map(|candidate| candidate.path).collect())
+}
+
+fn installed(machine: &Machine, name: &str) -> Vec<Candidate> {
+    let inside = |folder| Some(machine.path(folder).join(name)).filter(|at| at.exists());
     let on_path = match machine.root {
-        None => Some(LIBRARY_NAME.into()),
+        None => Some(name.into()),
         Some(_) => STANDARD_FOLDERS.into_iter().find_map(inside),
     };
     let off_path = KNOWN_FOLDERS.into_iter().filter_map(|folder| {
@@ -59,8 +75,12 @@ fn chosen(machine: &Machine) -> Option<Candidate> {
     if let Some(path) = machine.cuda_library.clone() {
         return Some(Candidate { path, place: Place::Chosen("SystemBuilder::cuda_library") });
     }
-    let path = machine.environment.get_os(LIBRARY_VARIABLE)?;
+    let path = named_by(machine, LIBRARY_VARIABLE)?;
+    Some(Candidate { path, place: Place::Chosen(LIBRARY_VARIABLE) })
+}
+
+fn named_by(machine: &Machine, variable: &str) -> Option<PathBuf> {
+    let path = machine.environment.get_os(variable)?;
     // A set-uid program must not run code that its caller picks.
-    let heeded = !path.is_empty() && !privilege::is_raised();
-    heeded.then(|| Candidate { path: path.into(), place: Place::Chosen(LIBRARY_VARIABLE) })
+    (!path.is_empty() && !privilege::is_raised()).then(|| path.into())
 }

@@ -11,6 +11,8 @@ pub(super) struct Chip<'a> {
     pub(super) model: Model,
     /// The first of its PCI functions.
     pub(super) function: Function<'a>,
+    /// The addresses of all of them.
+    pub(super) functions: Vec<String>,
     pub(super) nodes: Vec<PathBuf>,
     /// Why it cannot be used.
     pub(super) fault: Option<Finding>,
@@ -27,7 +29,8 @@ pub(super) fn find(machine: &Machine) -> Vec<Chip<'_>> {
                 chip.attach(function);
             }
             _ => {
-                let mut chip = Chip { model, function, nodes: Vec::new(), fault: None };
+                let (functions, nodes) = (Vec::new(), Vec::new());
+                let mut chip = Chip { model, function, functions, nodes, fault: None };
                 chip.attach(function);
                 chips.push(chip);
             }
@@ -45,6 +48,7 @@ pub(super) fn find(machine: &Machine) -> Vec<Chip<'_>> {
 
 impl Chip<'_> {
     fn attach(&mut self, function: Function<'_>) {
+        self.functions.push(function.address.to_owned());
         match node(function, self.model) {
             Ok(node) => self.nodes.push(node.into()),
             Err(fault) => self.fault = self.fault.take().or(Some(fault)),

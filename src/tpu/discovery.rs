@@ -28,7 +28,8 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
     let any_usable = chips.iter().any(|(_, chip)| chip.fault.is_none());
     let severity = if any_usable { Severity::Warning } else { Severity::Error };
     let mut devices = Vec::new();
-    for (index, (chip_index, Chip { model, function, nodes, fault })) in (0..).zip(chips) {
+    for (index, (chip_index, chip)) in (0..).zip(chips) {
+        let Chip { model, function, functions, nodes, fault } = chip;
         let id = DeviceId::new(PlatformKind::Tpu, index);
         let facts = Facts {
             name: format!("TPU {}", model.generation),
@@ -39,7 +40,7 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
             paths: nodes,
             unusable: fault.is_some(),
         };
-        let info = TpuInfo { model, chip_index, kernel_driver: function.driver() };
+        let info = TpuInfo { model, chip_index, functions, kernel_driver: function.driver() };
         devices.push(Device::new(id, facts, Backend::Tpu(info), machine));
         findings.extend(fault.map(|fault| fault.with_device(id).with_severity(severity)));
     }

@@ -1,8 +1,17 @@
-//! Cloud TPU chips, found by PCI id. Only sysfs is read: opening a node would disturb its chip.
+//! Cloud TPU chips, found by PCI id. Only a claim opens a node, since that disturbs its chip.
 
 mod chip;
+mod claim;
 mod discovery;
+mod holders;
+mod lock;
 mod model;
+mod os;
+mod refusal;
 
+pub use claim::Claim;
 pub(crate) use discovery::survey;
+pub(crate) use holders::{ChipSearch, LockSearch};
+pub use lock::TpuLock;
 pub use model::TpuInfo;
+pub use refusal::{ClaimError, Refusal};

@@ -57,6 +57,8 @@ pub(super) fn is_undriven_function(device: u32) -> bool {
 pub struct TpuInfo {
     pub(super) model: Model,
     pub(super) chip_index: u32,
+    /// The addresses of its PCI functions.
+    pub(super) functions: Vec<String>,
     pub(super) kernel_driver: Option<String>,
 }
 

@@ -1,0 +1,125 @@
+//! Who holds a GPU: NVML's list of processes, joined with the descriptors of its node.
+//!
+//! Neither is enough alone. Monitors have the node open and take nothing. Forked workers are not
+//! in NVML's list, and yet keep their parent's memory after it has died.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Gpu;
+use super::nvml::{Client, LazyNvml, Usage};
+use crate::holders::{File, Scan};
+use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
+
+/// The driver's own bookkeeping stays under this, and the smallest CUDA context does not.
+const UNREMARKABLE_BYTES: u64 = 64 << 20;
+
+/// How the names of programs begin that watch or serve a GPU, and run no job on it.
+const ATTENDANTS: [&str; 8] =
+    ["nvidia-", "nv-", "dcgm", "nvtop", "nvitop", "gpustat", "Xorg", "slurm"];
+
+pub(crate) struct GpuSearch {
+    pub(crate) nodes: Vec<File>,
+    /// The UUID to ask NVML about, or why it is not to be asked.
+    uuid: Result<String, &'static str>,
+}
+
+impl GpuSearch {
+    pub(crate) fn new(device: &Device, gpu: &Gpu) -> Self {
+        let nodes =
+            device.paths().iter().filter_map(|path| File::find(device.machine(), path).ok());
+        let uuid = match gpu.driver.origin().is_forked() {
+            true => Err("this process was forked after its parent started CUDA"),
+            false => device.uuid().map(str::to_owned).ok_or("the GPU has no UUID"),
+        };
+        Self { nodes: nodes.collect(), uuid }
+    }
+
+    pub(crate) fn judge(&self, scan: &Scan<'_>, nvml: &LazyNvml<'_>) -> Holders {
+        let mut holders =
+            scan.holders(|seen| self.nodes.iter().any(|node| node.object == seen.object));
+        holders.processes.iter_mut().for_each(|opener| opener.counts = false);
+        match self.uuid.as_deref().map_err(|why| why.to_string()).and_then(|it| nvml.usage(it)) {
+            Ok(usage) => join(holders, &usage, scan),
+            Err(why) => {
+                holders.notes.push(format!("NVML cannot tell who computes on it: {why}"));
+                let is_open = holders.processes.iter().any(|opener| !is_harmless(opener, scan));
+                if is_open || self.nodes.is_empty() { holders } else { holders.settle(scan, None) }
+            }
+        }
+    }
+}
+
+fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>) -> Holders {
+    let has_host_pids = scan.has_host_pids();
+    // By pid, since a process that both computes and draws has its memory in both lists.
+    let mut explained = BTreeMap::new();
+    for &Client { pid, hold, bytes } in &usage.clients {
+        // In a container the number may be the host's, and belong to a stranger here.
+        let is_trusted = has_host_pids || holders.has(pid);
+        if let Some(holder) = is_trusted.then(|| holders.add(scan, pid, hold)).flatten() {
+            holder.counts |= hold == Hold::Compute;
+            holder.memory_bytes = holder.memory_bytes.max(bytes);
+        } else {
+            let has_exited = has_host_pids && scan.lists_everyone();
+            let fate = if has_exited { "has exited" } else { "cannot be seen from here" };
+            let size = bytes.map(|bytes| format!(" with {}", ByteSize(bytes))).unwrap_or_default();
+            holders.notes.push(format!("NVML lists pid {pid}{size}, which {fate}"));
+            if has_exited {
+                continue;
+            }
+        }
+        explained.insert(pid, bytes);
+    }
+
+    holders.used_memory_bytes = usage.used_bytes;
+    let explained: Option<u64> = explained.into_values().sum();
+    let stray = usage.used_bytes.zip(explained).map(|(used, sum)| used.saturating_sub(sum));
+    let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
+    if let Some(bytes) = stray {
+        holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
+        for pid in orphans(&holders.processes, scan) {
+            if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
+                orphan.counts = true;
+            }
+        }
+    }
+
+    let is_computing = usage.clients.iter().any(|client| client.hold == Hold::Compute);
+    if stray.is_none() || is_computing {
+        return holders.settle(scan, Some(is_computing));
+    }
+    // Somebody keeps that memory, so the GPU is not free even if we cannot say who.
+    let holders = holders.settle(scan, Some(true));
+    let has_orphans = holders.processes.iter().any(Holder::counts);
+    if has_orphans { holders } else { Holders { state: Occupancy::Unknown, ..holders } }
+}
+
+/// The openers that a dead job left behind, and their own children.
+fn orphans(openers: &[Holder], scan: &Scan<'_>) -> BTreeSet<u32> {
+    let is_listed =
+        |it: &Holder| it.holds.iter().any(|it| matches!(it, Hold::Compute | Hold::Graphics));
+    let suspects = || openers.iter().filter(|it| !is_listed(it) && !is_harmless(it, scan));
+    let has_lost_its_parent = |suspect: &&Holder| {
+        let stat = &suspect.process.stat;
+        // A daemon leads a session of its own, and a live job's worker has a parent with the GPU.
+        if stat.session == suspect.pid() || openers.iter().any(|it| it.pid() == stat.parent) {
+            return false;
+        }
+        let is_foster = |pid| scan.describe(pid).is_some_and(|it| it.stat.session != stat.session);
+        stat.is_bare_fork || is_foster(stat.parent)
+    };
+    let mut orphans: BTreeSet<_> =
+        suspects().filter(has_lost_its_parent).map(Holder::pid).collect();
+    while let Some(child) = suspects()
+        .find(|it| orphans.contains(&it.process.stat.parent) && !orphans.contains(&it.pid()))
+    {
+        orphans.insert(child.pid());
+    }
+    orphans
+}
+
+/// This process opened the node just by listing the GPUs.
+fn is_harmless(opener: &Holder, scan: &Scan<'_>) -> bool {
+    Some(opener.pid()) == scan.own_pid()
+        || ATTENDANTS.iter().any(|start| opener.name().starts_with(start))
+}

@@ -1,0 +1,159 @@
+//! Who holds a chip, and who holds libtpu's lock. Neither a node nor the lock file is opened.
+
+use std::io;
+
+use super::lock::LOCK_FILE;
+use super::model::{Interface, TpuInfo};
+use crate::holders::{File, Object, Scan};
+use crate::machine::Machine;
+use crate::pci::Function;
+use crate::{Device, Hold, Holders, Occupancy};
+
+pub(crate) struct ChipSearch {
+    pub(crate) nodes: Vec<File>,
+    info: TpuInfo,
+}
+
+impl ChipSearch {
+    pub(crate) fn new(device: &Device, info: &TpuInfo) -> Self {
+        let machine = device.machine();
+        let mut nodes: Vec<_> =
+            device.paths().iter().filter_map(|path| File::find(machine, path).ok()).collect();
+        // Other nodes lead to the same chip: v2's second one, and the one that iommufd uses.
+        for class in ["tpu_common", "vfio-dev"] {
+            let numbers = info.attributes(machine, class, "dev");
+            nodes.extend(numbers.filter_map(|number| File::character_device(&number)));
+        }
+        Self { nodes, info: info.clone() }
+    }
+
+    pub(crate) fn is_vfio(&self) -> bool {
+        self.info.model.interface == Interface::Vfio
+    }
+
+    pub(crate) fn judge(&self, machine: &Machine, scan: &Scan<'_>) -> Holders {
+        let mut holders = scan.holders(|seen| match &seen.object {
+            Object::VfioDevice(Some(address)) => self.info.functions.contains(address),
+            // A reader takes a VFIO group, but only a writer owns an accel node.
+            object => {
+                (seen.is_writable || self.is_vfio())
+                    && self.nodes.iter().any(|node| node.object == *object)
+            }
+        });
+        let in_use = self.info.is_in_use(machine);
+        match self.info.model.interface {
+            Interface::Accel if in_use == Some(true) => self.add_owner(machine, scan, &mut holders),
+            Interface::Vfio if holders.processes.is_empty() && in_use == Some(true) => {
+                holders.notes.push("the kernel says that its device is enabled".to_owned());
+                add_candidates(scan, &mut holders);
+            }
+            _ => {}
+        }
+        if self.nodes.is_empty() && in_use.is_none() && holders.processes.is_empty() {
+            holders.notes.push("it has no device node to search for".to_owned());
+            return holders;
+        }
+        holders.settle(scan, in_use)
+    }
+
+    /// The kernel names the first writer, by its pid on the host, even after it has died.
+    fn add_owner(&self, machine: &Machine, scan: &Scan<'_>, holders: &mut Holders) {
+        let mut owners = self.info.attributes(machine, "accel", "device_owner");
+        let Some(pid) = owners.find_map(|text| text.parse().ok()).filter(|&pid| pid != 0) else {
+            return holders.notes.push("the kernel says that it is owned".to_owned());
+        };
+        let is_confirmed = holders.has(pid) || (scan.has_host_pids() && scan.is_unreadable(pid));
+        if is_confirmed && holders.add(scan, pid, Hold::Owner).is_some() {
+            return;
+        }
+        let fate = match scan.describe(pid) {
+            _ if !scan.has_host_pids() => " on the host",
+            Some(_) => ", which does not have it open",
+            None if scan.lists_everyone() => ", which has exited",
+            None => "",
+        };
+        holders.notes.push(format!("the kernel says that it is owned by pid {pid}{fate}"));
+    }
+}
+
+fn add_candidates(scan: &Scan<'_>, holders: &mut Holders) {
+    for seen in scan.sightings().iter().filter(|seen| seen.object == Object::VfioDevice(None)) {
+        if let Some(holder) = holders.add(scan, seen.pid, Hold::Candidate) {
+            holder.counts = false;
+        }
+    }
+}
+
+impl TpuInfo {
+    /// The kernel's word on whether the chip is held, if it has one.
+    pub(super) fn is_in_use(&self, machine: &Machine) -> Option<bool> {
+        let is_set = |text: String| text.parse::<u32>().ok().map(|count| count > 0);
+        match self.model.interface {
+            Interface::Accel => {
+                self.attributes(machine, "accel", "is_device_owned").find_map(is_set)
+            }
+            // A disabled device proves nothing: its group may be open all the same.
+            Interface::Vfio => self
+                .functions(machine)
+                .filter(|function| function.driver().is_none_or(|name| name.contains("vfio")))
+                .filter_map(|function| is_set(machine.read(function.path("enable"))?))
+                .find(|&enabled| enabled),
+        }
+    }
+
+    fn functions<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = Function<'a>> {
+        self.functions.iter().map(move |address| Function { machine, address })
+    }
+
+    /// One attribute of each of the chip's devices of a class, as in `accel/accel0/status`.
+    pub(super) fn attributes<'a>(
+        &'a self,
+        machine: &'a Machine,
+        class: &'a str,
+        attribute: &'a str,
+    ) -> impl Iterator<Item = String> {
+        self.functions(machine).flat_map(move |function| {
+            let folder = function.path(class);
+            let names = machine.list(&folder).unwrap_or_default().into_iter();
+            names.filter_map(move |name| machine.read(format!("{folder}/{name}/{attribute}")))
+        })
+    }
+}
+
+pub(crate) struct LockSearch {
+    pub(crate) file: io::Result<File>,
+}
+
+impl LockSearch {
+    pub(crate) fn new(machine: &Machine) -> Self {
+        Self { file: File::find(machine, LOCK_FILE) }
+    }
+
+    /// Only a record lock shuts libtpu out: not an open descriptor, and not `flock`.
+    pub(crate) fn judge(&self, scan: &Scan<'_>) -> Holders {
+        let file = match &self.file {
+            Ok(file) => file,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Holders { state: Occupancy::Free, ..Holders::default() };
+            }
+            Err(error) => {
+                let notes = vec![format!("{LOCK_FILE}: {error}")];
+                return Holders { notes, ..Holders::default() };
+            }
+        };
+        let mut holders = scan.holders(|seen| seen.object == file.object && seen.has_record_lock);
+        let Some(mut locks) = scan.locks(file) else {
+            holders.notes.push("/proc/locks cannot be read".to_owned());
+            let is_held = !holders.processes.is_empty();
+            return if is_held { holders.settle(scan, None) } else { holders };
+        };
+        locks.retain(|lock| lock.is_record);
+        for pid in locks.iter().filter_map(|lock| lock.pid) {
+            holders.add(scan, pid, Hold::Lock);
+        }
+        if locks.is_empty() && !scan.has_host_pids() {
+            holders.notes.push("locks from outside this PID namespace cannot be seen".to_owned());
+        }
+        holders.settle(scan, Some(!locks.is_empty()))
+    }
+}

@@ -1,0 +1,109 @@
+//! A guard on the lock that libtpu takes, so that the two exclude each other.
+//!
+//! libtpu's is a POSIX lock, which a process loses when it closes *any* descriptor of the file. So
+//! ours is never closed. Our lock belongs to the open file description, which makes it conflict
+//! with libtpu's even within one process.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::holders::LockSearch;
+use super::os;
+use super::refusal::{ClaimError, Refusal, Refused, persist};
+use crate::device_holders::Search;
+use crate::os::fork::Origin;
+use crate::{Error, Result, System};
+
+pub(super) const LOCK_FILE: &str = "/tmp/libtpu_lockfile";
+
+static OPENED: Mutex<Vec<&'static LockFile>> = Mutex::new(Vec::new());
+
+#[derive(Debug)]
+struct LockFile {
+    file: File,
+    /// A forked child shares the description, and with it the parent's lock.
+    origin: Origin,
+    /// The kernel would grant the one description its lock twice.
+    is_guarded: AtomicBool,
+}
+
+/// libtpu's lock, held until this is dropped. See [`System::lock_tpu`].
+#[derive(Debug)]
+#[must_use = "dropping the guard releases the lock"]
+pub struct TpuLock(&'static LockFile);
+
+impl System {
+    /// Takes the lock on `/tmp/libtpu_lockfile`, so that libtpu refuses to start, in this process
+    /// or any other. It touches no chip. With a deadline, it waits for a holder to let go.
+    ///
+    /// ```no_run
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let system = accel_device::System::new();
+    /// let _lock = system.lock_tpu(Some(Instant::now() + Duration::from_secs(60)))?;
+    /// let _chip = system.device("tpu:0")?.claim()?;
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Claim`] if the lock is held, or if the file cannot be opened.
+    pub fn lock_tpu(&self, deadline: Option<Instant>) -> Result<TpuLock> {
+        let machine = self.machine();
+        let path = machine.path(LOCK_FILE);
+        persist(deadline, || TpuLock::attempt(&path)).map_err(|Refused(refusal, os_error)| {
+            let search = || Search::TpuLock(LockSearch::new(machine)).run(machine);
+            let (path, holders) = (LOCK_FILE.into(), (refusal == Refusal::Held).then(search));
+            Error::Claim(Box::new(ClaimError { refusal, device: None, path, os_error, holders }))
+        })
+    }
+}
+
+impl TpuLock {
+    fn attempt(path: &Path) -> Result<Self, Refused> {
+        loop {
+            let lock_file = LockFile::at(path)?;
+            if lock_file.is_guarded.swap(true, Ordering::Acquire) {
+                return Err(Refused::held_here());
+            }
+            let guard = Self(lock_file);
+            os::set_lock(&lock_file.file, true)?;
+            // Old libtpu removes the file as it exits, and a lock on that one excludes nobody.
+            if os::is_named(&lock_file.file, path) {
+                return Ok(guard);
+            }
+        }
+    }
+}
+
+impl Drop for TpuLock {
+    fn drop(&mut self) {
+        if !self.0.origin.is_forked() {
+            _ = os::set_lock(&self.0.file, false);
+            self.0.is_guarded.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl LockFile {
+    fn at(path: &Path) -> Result<&'static Self, Refused> {
+        let mut opened = OPENED.lock();
+        let is_it = |each: &&Self| !each.origin.is_forked() && os::is_named(&each.file, path);
+        if let Some(known) = opened.iter().copied().find(is_it) {
+            return Ok(known);
+        }
+        let file = os::open_lock_file(path).map_err(|error| match error.kind() {
+            ErrorKind::PermissionDenied => Refused(Refusal::Permission, error),
+            _ => Refused(Refusal::Other, error),
+        })?;
+        let new =
+            Box::leak(Box::new(Self { file, origin: Origin::here(), is_guarded: false.into() }));
+        opened.push(new);
+        Ok(new)
+    }
+}

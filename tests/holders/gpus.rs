@@ -1,0 +1,116 @@
+//! NVML's list joined with the descriptors, on the simulated driver and a stand-in NVML.
+
+use accel_device::Hold::{Compute, Descriptor, Graphics, Orphan};
+use accel_device::Occupancy::{Busy, Free, Unknown};
+use accel_device::sim::Sim;
+use accel_device::{Holder, Holders};
+
+use crate::actor::{Actor, Nvml};
+use crate::host::{assert_notes, holds, host};
+use crate::machine::Machine;
+
+const GIB: u64 = 1 << 30;
+/// Above the kernel's highest.
+const NO_PID: u32 = 5_000_000;
+
+struct Gpu {
+    host: Machine,
+    sim: Sim,
+    nvml: Nvml,
+}
+
+impl Gpu {
+    fn new() -> Self {
+        let gpu = Self { host: host(), sim: Sim::new(), nvml: Nvml::new() };
+        gpu.host.write("/dev/nvidia3", "");
+        gpu
+    }
+
+    /// The real `/proc`'s entries as of now, beside the driver's made-up one.
+    fn holders(&self, report: &str) -> Holders {
+        let proc = self.host.path("/proc");
+        std::fs::remove_dir_all(&proc).unwrap();
+        self.host.write("/proc/driver/nvidia/gpus/0000:10:00.0/information", "Device Minor: 3");
+        for entry in std::fs::read_dir("/proc").unwrap().map(Result::unwrap) {
+            _ = std::os::unix::fs::symlink(entry.path(), proc.join(entry.file_name()));
+        }
+        self.nvml.report(report);
+        let system = self.host.builder(&[]).cuda_library(self.sim.library_path());
+        system.nvml_library(self.nvml.path()).build().device("cuda:0").unwrap().holders()
+    }
+
+    fn open(&self, steps: &str) -> Actor {
+        Actor::start(steps, self.host.path("/dev/nvidia3"))
+    }
+}
+
+fn counted(holders: &Holders) -> Vec<u32> {
+    holders.processes().iter().filter(|it| it.counts()).map(Holder::pid).collect()
+}
+
+#[test]
+fn a_job_counts_and_its_monitor_and_desktop_do_not() {
+    let gpu = Gpu::new();
+    let [job, _monitor, desktop] = ["write @"; 3].map(|steps| gpu.open(steps));
+    let drawing = format!("graphics {} {GIB}", desktop.pid);
+    let holders =
+        gpu.holders(&format!("used {}\ncompute {} {}\n{drawing}", 3 * GIB, job.pid, 2 * GIB));
+    assert_eq!((holders.state(), counted(&holders)), (Busy, vec![job.pid]));
+    assert_eq!(holders.used_memory_bytes(), Some(3 * GIB));
+    assert!(holds(&holders).contains(&(job.pid, vec![Descriptor, Compute])));
+    assert!(holds(&holders).contains(&(desktop.pid, vec![Descriptor, Graphics])));
+    let listed = holders.processes().iter().find(|it| it.counts()).unwrap();
+    assert_eq!(listed.memory_bytes(), Some(2 * GIB));
+
+    let idle = gpu.holders(&format!("used {GIB}\n{drawing}"));
+    assert_eq!((idle.state(), idle.processes().len()), (Free, 3));
+}
+
+#[test]
+fn orphans_that_keep_memory_are_named_and_daemons_are_not() {
+    let gpu = Gpu::new();
+    let orphan = gpu.open("write @ orphan").orphaned();
+    let _others = [
+        gpu.open("orphan session write @").orphaned(),
+        gpu.open("orphan name nvidia-smi write @").orphaned(),
+        gpu.open("write @ fork"),
+    ];
+    let holders = gpu.holders(&format!("used {}", 20 * GIB));
+    assert_eq!((holders.state(), counted(&holders)), (Busy, vec![orphan.pid]));
+    assert!(holds(&holders).contains(&(orphan.pid, vec![Descriptor, Orphan])));
+    assert_notes(&holders, "20.00 GiB is in use by no running process");
+
+    assert_eq!(gpu.holders("used 1000000").state(), Free, "an orphan with no memory is harmless");
+    drop(orphan);
+    assert_eq!(gpu.holders(&format!("used {GIB}")).state(), Unknown);
+}
+
+#[test]
+fn a_long_list_of_processes_out_of_sight_makes_it_busy() {
+    let lines = (0..100).map(|index| format!("compute {} {}\n", NO_PID + index, u64::MAX));
+    let holders = Gpu::new().holders(&lines.collect::<String>());
+    assert_eq!((holders.state(), holders.processes()), (Busy, &[][..]));
+    assert_notes(&holders, &format!("NVML lists pid {}, which", NO_PID + 99));
+}
+
+#[test]
+fn without_nvml_an_opener_makes_it_unknown() {
+    let gpu = Gpu::new();
+    let opener = gpu.open("write @");
+    let holders = gpu.holders("init 18");
+    assert_eq!((holders.state(), holds(&holders)), (Unknown, vec![(opener.pid, vec![Descriptor])]));
+    assert_notes(&holders, "NVML_ERROR_LIB_RM_VERSION_MISMATCH (18)");
+}
+
+#[test]
+fn a_chosen_driver_never_brings_in_the_installed_nvml() {
+    let Gpu { host, sim, nvml } = Gpu::new();
+    nvml.report("used 7");
+    host.link("/usr/lib/libnvidia-ml.so.1", nvml.path());
+    host.link("/usr/lib/libnvidia-ml.so.1.state", nvml.path().with_extension("so.state"));
+    let chosen = host.builder(&[]).cuda_library(sim.library_path()).build();
+    assert_notes(&chosen.device("cuda:0").unwrap().holders(), "ACCEL_NVML_LIBRARY is not set");
+
+    host.link("/usr/lib/libcuda.so.1", sim.library_path());
+    assert_eq!(host.system(&[]).device("cuda:0").unwrap().holders().used_memory_bytes(), Some(7));
+}
