@@ -2,9 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod duration;
+mod holders;
 mod list;
 mod output;
 mod replay;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -29,6 +32,10 @@ struct Cli {
 enum Command {
     /// Show every platform and device, and why any is absent or unusable
     List(list::Args),
+    /// Show who holds each accelerator, or any path, and libtpu's lock
+    Holders(holders::Args),
+    /// Return once the devices are free
+    Wait(wait::Args),
     /// Run a trace of allocations and frees through a memory pool
     Replay(replay::Args),
 }
@@ -53,6 +60,8 @@ fn run(cli: Cli) -> anyhow::Result<Option<String>> {
     let system = System::new();
     let report: &dyn Report = match cli.command {
         Command::List(args) => &list::run(&system, &args)?,
+        Command::Holders(args) => &holders::run(&system, &args)?,
+        Command::Wait(args) => &wait::run(&system, &args)?,
         Command::Replay(args) => &replay::run(&system, &args)?,
     };
     output::print(report, cli.json)?;

@@ -1,18 +1,20 @@
 //! The listing as data.
 
-use accel_device::{CudaInfo, Device, Finding, TpuInfo};
+use accel_device::{CudaInfo, Device, Finding, Holders, TpuInfo};
 use serde_json::{Value, json};
 
 use super::Listing;
+use crate::holders::{json::holder, others};
 use crate::output::SCHEMA;
 
 pub fn listing(listing: &Listing) -> Value {
     let platforms = listing.platforms.iter().map(|(kind, survey)| {
+        let devices = survey.devices().iter().map(|it| device(it, listing.holders.get(&it.id())));
         json!({
             "name": kind.name(),
             "status": survey.status().to_string(),
             "findings": Value::from_iter(survey.findings().iter().map(finding)),
-            "devices": Value::from_iter(survey.devices().iter().map(device)),
+            "devices": Value::from_iter(devices),
         })
     });
     json!({
@@ -33,7 +35,7 @@ fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn device(device: &Device) -> Value {
+fn device(device: &Device, holders: Option<&Holders>) -> Value {
     let mut object = json!({
         "id": device.id().to_string(),
         "name": device.name(),
@@ -43,6 +45,9 @@ fn device(device: &Device) -> Value {
         "paths": Value::from_iter(device.paths().iter().map(|path| path.to_string_lossy())),
         "numa_node": device.numa_node(),
         "usable": device.is_usable(),
+        "used_memory_bytes": holders.and_then(Holders::used_memory_bytes),
+        "state": holders.map(|holders| holders.state().to_string()),
+        "holders": holders.map(|holders| Value::from_iter(others(holders).map(holder))),
     });
     if let Some(info) = device.cuda() {
         object["cuda"] = cuda(info);

@@ -3,7 +3,9 @@
 mod json;
 mod text;
 
-use accel_device::{Error, PlatformKind, Survey, System, Unavailable};
+use std::collections::BTreeMap;
+
+use accel_device::{Device, DeviceId, Error, Holders, PlatformKind, Survey, System, Unavailable};
 use serde_json::Value;
 
 use crate::output::Report;
@@ -17,6 +19,8 @@ pub struct Args {
 
 pub struct Listing {
     platforms: Vec<(PlatformKind, Survey)>,
+    /// Of the accelerators.
+    holders: BTreeMap<DeviceId, Holders>,
     /// `None` if a platform in `ACCEL_PLATFORMS` fails.
     default: Option<PlatformKind>,
     /// Why a platform that `--require` or `ACCEL_PLATFORMS` asks for cannot be used.
@@ -30,8 +34,12 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Listing> {
         Err(error) => return Err(error.into()),
     };
     let unmet = args.require.and_then(|kind| system.platform(kind).devices().err()).or(unmet);
-    let platforms = system.platforms().iter().map(|each| (each.kind(), each.survey())).collect();
-    Ok(Listing { platforms, default, unmet })
+    let platforms: Vec<_> =
+        system.platforms().iter().map(|each| (each.kind(), each.survey())).collect();
+    let accelerators = platforms.iter().filter(|(kind, _)| *kind != PlatformKind::Host);
+    let accelerators = accelerators.flat_map(|(_, survey)| survey.devices());
+    let holders = accelerators.clone().map(Device::id).zip(system.holders(accelerators)?).collect();
+    Ok(Listing { platforms, holders, default, unmet })
 }
 
 impl Report for Listing {
@@ -67,6 +75,7 @@ mod tests {
             write(&format!("sys/bus/pci/devices/0000:00:0{slot}.0/device"), "0x005e");
         }
         write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/dev", "121:0");
+        write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/is_device_owned", "1");
         write("dev/accel0", "");
         write("proc/cpuinfo", "model name: A\x1b[H\tCPU");
         let system = System::builder().root(root.path()).environment([("", ""); 0]).build();
@@ -79,11 +88,11 @@ mod tests {
         assert_eq!(listing.complaint(), None);
         assert_eq!(
             listing.text(),
-            r"DEVICE  NAME            MEMORY     PCI           NODES        DETAILS
-tpu:0   TPU v4          32.00 GiB  0000:00:04.0  /dev/accel0  2 cores
-tpu:1   TPU v4          32.00 GiB  0000:00:05.0  -            2 cores, unusable
-tpu:2   TPU v4          32.00 GiB  0000:00:06.0  -            2 cores, unusable
-host:0  A\u{1b}[H\tCPU  -          -             -            -
+            r"DEVICE  NAME            MEMORY     STATE    PCI           NODES        DETAILS
+tpu:0   TPU v4          32.00 GiB  busy     0000:00:04.0  /dev/accel0  2 cores
+tpu:1   TPU v4          32.00 GiB  unknown  0000:00:05.0  -            2 cores, unusable
+tpu:2   TPU v4          32.00 GiB  unknown  0000:00:06.0  -            2 cores, unusable
+host:0  A\u{1b}[H\tCPU  -          -        -             -            -
 
 cuda: no NVIDIA GPU found
 tpu:1: the chip at 0000:00:05.0 has no kernel driver [tpu.no-driver]

@@ -1,20 +1,24 @@
 //! The listing for people: a table of devices, then a few lines on the platforms.
 
-use accel_device::{ByteSize, ComputeMode, CudaInfo, Device, PlatformKind, Severity, Survey};
+use accel_device::{
+    ByteSize, ComputeMode, CudaInfo, Device, Holders, PlatformKind, Severity, Survey,
+};
 
 use super::Listing;
 use crate::output::{escape, table};
 
-type Column = (&'static str, fn(&Device) -> Option<String>);
+type Column = (&'static str, fn(&Device, Option<&Holders>) -> Option<String>);
 
-const COLUMNS: [Column; 7] = [
-    ("DEVICE", |device| Some(device.id().to_string())),
-    ("NAME", |device| Some(device.name().to_owned())),
-    ("MEMORY", |device| Some(ByteSize(device.memory_bytes()?).to_string())),
-    ("PCI", |device| device.pci_address().map(str::to_owned)),
-    ("NUMA", |device| Some(device.numa_node()?.to_string())),
-    ("NODES", nodes),
-    ("DETAILS", details),
+const COLUMNS: [Column; 9] = [
+    ("DEVICE", |device, _| Some(device.id().to_string())),
+    ("NAME", |device, _| Some(device.name().to_owned())),
+    ("MEMORY", |device, _| Some(ByteSize(device.memory_bytes()?).to_string())),
+    ("USED", |_, holders| Some(ByteSize(holders?.used_memory_bytes()?).to_string())),
+    ("STATE", |_, holders| holders.map(state)),
+    ("PCI", |device, _| device.pci_address().map(str::to_owned)),
+    ("NUMA", |device, _| Some(device.numa_node()?.to_string())),
+    ("NODES", |device, _| nodes(device)),
+    ("DETAILS", |device, _| details(device)),
 ];
 
 pub fn listing(listing: &Listing) -> String {
@@ -22,18 +26,32 @@ pub fn listing(listing: &Listing) -> String {
     let notes = listing.platforms.iter().flat_map(|(kind, survey)| notes(*kind, survey));
     let default = format!("default: {}", listing.default.map_or("none", PlatformKind::name));
     let lines: String = notes.chain([default]).map(|line| escape(&line) + "\n").collect();
-    format!("{}\n{lines}", device_table(&devices))
+    format!("{}\n{lines}", device_table(&devices, listing))
 }
 
 /// Columns that no device fills are left out.
-fn device_table(devices: &[&Device]) -> String {
-    let is_filled = |(_, cell): &&Column| devices.iter().any(|device| cell(device).is_some());
+fn device_table(devices: &[&Device], listing: &Listing) -> String {
+    let holders = |device: &Device| listing.holders.get(&device.id());
+    let is_filled =
+        |(_, cell): &&Column| devices.iter().any(|device| cell(device, holders(device)).is_some());
     let columns = || COLUMNS.iter().filter(is_filled);
     let heading = columns().map(|(title, _)| title.to_string()).collect();
     let rows = devices.iter().map(|device| {
-        columns().map(|(_, cell)| cell(device).unwrap_or_else(|| "-".to_owned())).collect()
+        columns()
+            .map(|(_, cell)| cell(device, holders(device)).unwrap_or_else(|| "-".to_owned()))
+            .collect()
     });
     table([heading].into_iter().chain(rows))
+}
+
+fn state(holders: &Holders) -> String {
+    let mut counted = holders.processes().iter().filter(|holder| holder.counts());
+    let Some(first) = counted.next() else { return holders.state().to_string() };
+    let busy = format!("busy: {} {}", first.name(), first.pid());
+    match counted.count() {
+        0 => busy,
+        more => format!("{busy} +{more}"),
+    }
 }
 
 fn nodes(device: &Device) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The `devices` command, run as its users run it.
 
+mod holders;
 mod list;
 mod replay;
 mod run;

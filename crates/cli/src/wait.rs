@@ -1,0 +1,76 @@
+//! `devices wait`: returns once the devices are free.
+
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use accel_device::{Occupancy, System};
+use serde_json::Value;
+
+use crate::duration;
+use crate::holders::{Census, Subject};
+use crate::output::Report;
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// How long an unknown state may last: a process that is exiting is unreadable for a moment.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The same, once a device has been busy: a job's GPU memory lingers for seconds after it.
+const PATIENCE_AFTER_BUSY: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Devices, such as cuda:0 or tpu:1, or any paths
+    #[arg(value_name = "DEVICE", required = true)]
+    names: Vec<PathBuf>,
+
+    /// Give up after this long, such as 90s, 5m or 2h
+    #[arg(long, default_value = "60s", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+/// The last look.
+pub struct Outcome(Census);
+
+pub fn run(system: &System, args: &Args) -> anyhow::Result<Outcome> {
+    let start = Instant::now();
+    let subjects = args.names.iter().map(|name| Subject::find(system, name));
+    let mut census = Census::take(system, subjects.collect::<Result<_, _>>()?)?;
+    let mut limit = args.timeout.min(start.elapsed() + PATIENCE);
+    loop {
+        let any = |state| census.subjects.iter().any(|(_, holders)| holders.state() == state);
+        if any(Occupancy::Busy) {
+            limit = args.timeout.min(start.elapsed() + PATIENCE_AFTER_BUSY);
+        } else if !any(Occupancy::Unknown) {
+            break;
+        }
+        let Some(left) = limit.checked_sub(start.elapsed()) else { break };
+        thread::sleep(left.min(PAUSE));
+        let subjects = census.subjects.into_iter().map(|(subject, _)| subject).collect();
+        census = Census::take(system, subjects)?;
+    }
+    Ok(Outcome(census))
+}
+
+impl Report for Outcome {
+    fn text(&self) -> String {
+        self.0.text()
+    }
+
+    fn json(&self) -> Value {
+        self.0.json()
+    }
+
+    fn complaint(&self) -> Option<String> {
+        let complaints = self.0.subjects.iter().filter_map(|(subject, holders)| {
+            let name = &subject.name;
+            match holders.state() {
+                Occupancy::Free => None,
+                Occupancy::Busy => Some(format!("{name} was still busy when the time ran out")),
+                _ => Some(format!("cannot tell whether {name} is free")),
+            }
+        });
+        complaints.reduce(|all, next| format!("{all}; {next}"))
+    }
+}

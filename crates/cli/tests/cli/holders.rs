@@ -1,0 +1,85 @@
+//! `devices holders` and `devices wait`, and the holders in `devices list`.
+
+#![cfg(target_os = "linux")]
+
+use std::thread;
+use std::time::Duration;
+
+use accel_device::sim::Sim;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use self::actor::{Actor, Nvml};
+use crate::run::{Ran, devices, run};
+
+#[allow(dead_code)]
+#[path = "../../../../tests/holders/actor.rs"]
+mod actor;
+
+fn on_gpu(sim: &Sim, nvml: &Nvml, arguments: &[&str]) -> Ran {
+    let mut command = devices(arguments);
+    command.env("ACCEL_CUDA_LIBRARY", sim.library_path()).env("ACCEL_NVML_LIBRARY", nvml.path());
+    run(&mut command)
+}
+
+#[test]
+fn a_path_is_shown_with_its_holder_and_the_command_that_would_end_it() {
+    let file = NamedTempFile::new().unwrap().into_temp_path();
+    let path = file.to_str().unwrap();
+    let job = Actor::start("name \x1b[2J write @ map", path);
+
+    let text = run(&mut devices(&["holders", path])).stdout;
+    assert!(text.starts_with(&format!("{path}: busy\n  PID ")), "{text}");
+    assert!(text.contains("descriptor,mapping") && text.contains(r"name \u{1b}[2J"), "{text}");
+    assert!(text.contains("to end the holders: kill") && !text.contains('\x1b'), "{text}");
+
+    let report = run(&mut devices(&["holders", "--json", path])).json(0);
+    let device = &report["devices"][0];
+    assert_eq!((&device["state"], &device["paths"]), (&json!("busy"), &json!([path])));
+    assert_eq!(device["holders"][0]["pid"], job.pid);
+    assert!(device["holders"][0]["command"].as_str().unwrap().ends_with(&format!("{path} map")));
+    assert!(report["tpu_lock"]["holders"].is_array());
+}
+
+#[test]
+fn a_gpu_is_listed_with_its_used_memory() {
+    let (sim, nvml) = (Sim::new(), Nvml::new());
+    nvml.report("used 1073741824\ncompute 5000000 1073741824");
+    let text = on_gpu(&sim, &nvml, &["holders"]).stdout;
+    assert!(text.contains(": busy, 1.00 GiB used\n") && text.contains("pid 5000000"), "{text}");
+
+    let table = on_gpu(&sim, &nvml, &["list"]).stdout;
+    let lines: Vec<_> = table.lines().collect();
+    assert_eq!(lines[0].find("USED").unwrap(), lines[1].find("1.00 GiB").unwrap(), "{table}");
+    let gpu = &on_gpu(&sim, &nvml, &["list", "--json"]).json(0)["platforms"][0]["devices"][0];
+    assert_eq!((&gpu["state"], &gpu["used_memory_bytes"]), (&json!("busy"), &json!(1 << 30)));
+}
+
+#[test]
+fn wait_ends_when_the_device_is_free_or_the_time_is_up_or_it_cannot_tell() {
+    let (sim, nvml) = (Sim::new(), Nvml::new());
+    let wait = |timeout| on_gpu(&sim, &nvml, &["wait", "cuda:0", "--json", "--timeout", timeout]);
+    nvml.report("compute 5000000 1");
+    let late = wait("100ms");
+    assert_eq!(late.json(1)["devices"][0]["state"], "busy");
+    assert_eq!(late.stderr, "devices: cuda:0 was still busy when the time ran out\n");
+
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| wait("10m"));
+        thread::sleep(Duration::from_millis(300));
+        assert!(!waiter.is_finished());
+        nvml.report("used 0");
+        assert_eq!(waiter.join().unwrap().json(0)["devices"][0]["state"], "free");
+    });
+
+    nvml.report("used 9999999999");
+    assert_eq!(wait("1d").json(1)["devices"][0]["state"], "unknown");
+}
+
+#[test]
+fn bad_names_and_times_exit_2() {
+    run(&mut devices(&["holders", "gpu0"])).assert_refused("neither a file nor a device");
+    run(&mut devices(&["holders", "/nonexistent"])).assert_refused("/nonexistent: No such file");
+    run(&mut devices(&["wait", "cuda:0"])).assert_refused("cuda is unavailable");
+    run(&mut devices(&["wait", "host", "--timeout", "soon"])).assert_refused("a length of time");
+}
