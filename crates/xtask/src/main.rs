@@ -6,6 +6,7 @@ mod cargo;
 mod fetch;
 mod gpu_bundle;
 mod peers;
+mod tpu_check;
 mod vendor;
 
 use std::path::{self, Path, PathBuf};
@@ -31,6 +32,11 @@ enum Task {
         #[arg(long)]
         without_conda: bool,
     },
+    /// Check holders, claims and the lock against real VFIO, libtpu and tpu-info (needs no TPU)
+    TpuCheck {
+        /// What to run [default: everything]
+        parts: Vec<tpu_check::Part>,
+    },
     /// Pack the GPU suite into a folder that runs with no Rust and no network
     GpuBundle {
         /// Where to put it [default: target/gpu-bundle]
@@ -45,6 +51,9 @@ enum Task {
     /// The part of vendor-check that runs inside a namespace
     #[command(hide = true)]
     ProbeDriver(vendor::Probe),
+    /// The same, for NVML
+    #[command(hide = true)]
+    ProbeNvml { library: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -63,9 +72,11 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Bindings { check } => bindings(&sh, check),
         Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
+        Task::TpuCheck { parts } => tpu_check::run(&sh, &parts),
         Task::GpuBundle { dir } => gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?),
         Task::BenchPeers { args } => peers::bench(&sh, &args),
         Task::ProbeDriver(probe) => probe.run(),
+        Task::ProbeNvml { library } => vendor::probe_nvml(&library),
     }
 }
 
