@@ -11,7 +11,7 @@ use super::tree;
 const BINS_PER_WORD: usize = u64::BITS as usize;
 const FIRST_TREE: usize = 2 * BINS_PER_WORD;
 
-#[inline]
+#[inline(always)]
 fn bin_of(size: u64) -> usize {
     let grains = size / GRAIN;
     let shift = (grains | BINS_PER_WORD as u64).ilog2() - BINS_PER_WORD.ilog2();
@@ -38,7 +38,7 @@ impl Bins {
         self.roots.resize(self.roots.len().max(bin_of(size) + 1), NIL);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn best_fit(&self, chunks: &Chunks, size: u64) -> Option<ChunkId> {
         let mut bin = self.first_occupied(bin_of(size))?;
         if bin < FIRST_TREE {
@@ -53,7 +53,7 @@ impl Bins {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn first_occupied(&self, from: usize) -> Option<usize> {
         let mut word = from / BINS_PER_WORD;
         let mut bits = self.occupied[word] & (!0 << (from % BINS_PER_WORD));
@@ -68,7 +68,7 @@ impl Bins {
         Some(word * BINS_PER_WORD + bits.trailing_zeros() as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, chunks: &mut Chunks, id: ChunkId) {
         let hole = &mut chunks[id];
         let bin = bin_of(hole.size);
@@ -84,7 +84,7 @@ impl Bins {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, chunks: &mut Chunks, id: ChunkId) {
         let hole = &chunks[id];
         let (bin, left, right) = (usize::from(hole.bin), hole.left, hole.right);
@@ -107,7 +107,7 @@ impl Bins {
     }
 
     /// Gives a hole new bounds. A small change to a large hole leaves it where it is filed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reshape(&mut self, chunks: &mut Chunks, id: ChunkId, offset: u64, size: u64) {
         let stays = bin_of(size) == usize::from(chunks[id].bin) && self.is_alone(chunks, id);
         if !stays {
@@ -119,7 +119,7 @@ impl Bins {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_alone(&self, chunks: &Chunks, id: ChunkId) -> bool {
         let hole = &chunks[id];
         hole.left == NIL && hole.right == NIL && self.roots[usize::from(hole.bin)] == id

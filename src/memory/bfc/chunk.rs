@@ -39,6 +39,17 @@ pub(super) struct Chunk {
     pub(super) kind: Kind,
 }
 
+const BLANK: Chunk = Chunk {
+    offset: 0,
+    size: 0,
+    below: NIL,
+    above: NIL,
+    left: NIL,
+    right: NIL,
+    bin: 0,
+    kind: Kind::Edge,
+};
+
 impl Chunk {
     #[inline]
     pub(super) fn is_free(&self) -> bool {
@@ -73,24 +84,20 @@ impl Chunks {
         size: u64,
         [below, above]: [ChunkId; 2],
     ) -> ChunkId {
-        let chunk = Chunk { offset, size, below, above, left: NIL, right: NIL, bin: 0, kind };
-        let id = self.vacant;
-        match self.records.get_mut(id.0 as usize) {
-            Some(record) => {
-                self.vacant = record.above;
-                *record = chunk;
-                id
-            }
-            None => self.append(chunk),
+        if self.vacant == NIL {
+            self.add_record();
         }
+        let id = self.vacant;
+        self.vacant = self[id].above;
+        self[id] = Chunk { offset, size, below, above, kind, ..BLANK };
+        id
     }
 
     #[cold]
-    fn append(&mut self, chunk: Chunk) -> ChunkId {
-        let id = ChunkId(self.records.len() as u32);
-        assert!(id != NIL, "a heap holds fewer than 2^32 chunks");
-        self.records.push(chunk);
-        id
+    fn add_record(&mut self) {
+        self.vacant = ChunkId(self.records.len() as u32);
+        assert!(self.vacant != NIL, "a heap holds fewer than 2^32 chunks");
+        self.records.push(BLANK);
     }
 
     /// Makes a chunk with no neighbours.

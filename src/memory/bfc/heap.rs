@@ -14,7 +14,8 @@ use super::bins::Bins;
 use super::chunk::{Chunk, ChunkId, Chunks, Kind, NIL};
 use super::runs::Run;
 
-/// Sizes given to a heap are positive multiples of [`GRAIN`], and ids are its own and current.
+/// Sizes given to a heap are positive multiples of [`GRAIN`], alignments are powers of two, and ids
+/// are its own and current.
 #[derive(Debug)]
 pub(crate) struct Heap {
     pub(super) chunks: Chunks,
@@ -44,8 +45,13 @@ pub(crate) struct Placement {
     pub(crate) offset: u64,
 }
 
+impl Placement {
+    /// Unlike `None`, this can be returned in registers.
+    pub(crate) const NOWHERE: Self = Self { chunk: ChunkId::NONE, offset: 0 };
+}
+
 impl Heap {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate(&mut self, size: u64) -> Option<Placement> {
         let hole = self.best_fit(size)?;
         Some(self.cut_front(hole, size))
@@ -68,12 +74,12 @@ impl Heap {
         align: u64,
     ) -> Option<Placement> {
         let Chunk { offset, size: room, .. } = self.chunks[hole];
-        let padding = offset.checked_next_multiple_of(align)? - offset;
+        let padding = offset.wrapping_neg() & (align - 1);
         (room.checked_sub(padding)? >= size).then(|| self.cut(hole, offset + padding, size))
     }
 
     /// Returns the hole that the block has become part of.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn free(&mut self, block: ChunkId) -> ChunkId {
         let Chunk { mut offset, mut size, mut below, above, .. } = self.chunks[block];
         debug_assert_eq!(self.chunks[block].kind, Kind::Block);
@@ -106,7 +112,7 @@ impl Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn best_fit(&self, size: u64) -> Option<ChunkId> {
         self.bins
             .best_fit(&self.chunks, size)
@@ -131,7 +137,7 @@ impl Heap {
         self.capacity
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn top(&self) -> Option<ChunkId> {
         let last = (self.ceiling != NIL).then(|| self.chunks[self.ceiling].below)?;
         (self.chunks[last].kind == Kind::Top).then_some(last)
@@ -149,7 +155,7 @@ impl Heap {
     }
 
     /// What is left of `hole` keeps its id.
-    #[inline]
+    #[inline(always)]
     fn cut_front(&mut self, hole: ChunkId, size: u64) -> Placement {
         let Chunk { offset, size: room, .. } = self.chunks[hole];
         if room == size {
@@ -161,7 +167,7 @@ impl Heap {
     }
 
     /// Turns a block with no free neighbour into a free chunk.
-    #[inline]
+    #[inline(always)]
     pub(super) fn file(&mut self, id: ChunkId) {
         if self.chunks[id].above == self.ceiling {
             self.chunks[id].kind = Kind::Top;
@@ -171,7 +177,7 @@ impl Heap {
     }
 
     /// Turns a free chunk into a block.
-    #[inline]
+    #[inline(always)]
     pub(super) fn unfile(&mut self, id: ChunkId) {
         if self.chunks[id].kind == Kind::Hole {
             self.bins.remove(&mut self.chunks, id);
@@ -179,7 +185,7 @@ impl Heap {
         self.chunks[id].kind = Kind::Block;
     }
 
-    #[inline]
+    #[inline(always)]
     fn reshape(&mut self, id: ChunkId, offset: u64, size: u64) {
         let chunk = &mut self.chunks[id];
         if chunk.kind == Kind::Top {

@@ -121,7 +121,7 @@ impl Bfc {
         allocate: impl FnOnce(&mut Heap, u64) -> Option<Placement>,
     ) -> Option<Block> {
         let Placement { chunk, offset } = match bytes {
-            0 => Placement { chunk: chunk::NIL, offset: 0 },
+            0 => Placement::NOWHERE,
             _ => allocate(&mut self.heap, bytes.checked_add(GRAIN - 1)? & !(GRAIN - 1))?,
         };
         Some(Block { offset, chunk, owner: self.identity })

@@ -7,13 +7,15 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::arena::{Arena, Note};
 use super::store::MAX_BYTES;
 use crate::Result;
-use crate::memory::bfc::{ChunkId, GRAIN, Placement};
+use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
 
 /// A block of a [`Pool`](crate::Pool)'s memory. Dropping it frees it.
 ///
@@ -64,58 +66,107 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 const _: fn(&Arena) -> &dyn Sync = |arena| arena;
 
+// The two halves that are inlined into the caller pass only scalars to the halves that are not. A
+// handle that went through memory would be read back in wider pieces than it was written in, which
+// stalls the processor for as long as the rest of the call takes.
 impl Arena {
     #[inline]
     pub(super) fn allocate(&self, bytes: u64) -> Result<Allocation> {
-        match self.try_allocate(bytes) {
-            Some(placed) => Ok(Allocation::new(self, placed, bytes)),
-            None => self.allocate_slowly(bytes, GRAIN),
+        let hit = self.try_allocate(bytes, Heap::allocate);
+        let (arena, placed) = match hit.chunk {
+            ChunkId::NONE => self.allocate_slowly(bytes, GRAIN)?.into_parts(),
+            _ => (Some(self.into()), hit),
+        };
+        Ok(Allocation::from_parts(arena, placed, bytes))
+    }
+
+    pub(super) fn allocate_aligned(&self, bytes: u64, align: u64) -> Result<Allocation> {
+        let hit = self.try_allocate(bytes, |heap, size| heap.allocate_aligned(size, align));
+        match hit.chunk {
+            ChunkId::NONE => self.allocate_slowly(bytes, align),
+            _ => Ok(Allocation::new(self, hit, bytes)),
         }
     }
 
-    fn try_allocate(&self, bytes: u64) -> Option<Placement> {
+    #[inline(never)]
+    fn try_allocate(
+        &self,
+        bytes: u64,
+        place: impl FnOnce(&mut Heap, u64) -> Option<Placement>,
+    ) -> Placement {
         if self.origin.is_forked() || !(1..=MAX_BYTES).contains(&bytes) {
-            return None;
+            return Placement::NOWHERE;
         }
         let mut state = self.lock();
         if state.detours.any() || state.in_use + bytes > state.quota {
-            return None;
+            return Placement::NOWHERE;
         }
-        let placed = state.heap.allocate((bytes + GRAIN - 1) & !(GRAIN - 1))?;
-        state.count_in(bytes);
-        Some(placed)
+        let placed = place(&mut state.heap, (bytes + GRAIN - 1) & !(GRAIN - 1));
+        placed.inspect(|_| state.count_in(bytes)).unwrap_or(Placement::NOWHERE)
     }
 
     #[cold]
-    pub(super) fn allocate_slowly(&self, bytes: u64, align: u64) -> Result<Allocation> {
+    fn allocate_slowly(&self, bytes: u64, align: u64) -> Result<Allocation> {
         self.core().allocate(self, bytes, align)
     }
 }
 
 impl Drop for Allocation {
+    #[inline]
     fn drop(&mut self) {
-        let noted = *self.noted.get_mut();
-        let Some(arena) = self.arena().filter(|arena| !arena.origin.is_forked()) else { return };
-        let mut state = arena.lock();
-        if noted || state.detours.any() {
-            drop(state);
-            // Counted references, since this block may be all that keeps the two alive.
-            let (core, arena) = (arena.core(), arena.shared());
-            return core.free(arena, self.chunk, self.len);
+        if let Some(arena) = self.arena {
+            // SAFETY: these are the parts of a live block, which ends here.
+            unsafe { free(arena, self.chunk, self.len, *self.noted.get_mut()) }
         }
-        state.heap.free(self.chunk);
-        state.count_out(self.len);
     }
 }
 
+/// Takes a pointer because the arena may be gone before this returns.
+///
+/// # Safety
+///
+/// The arguments are those of a live block, which is not used again.
+unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, noted: bool) {
+    // SAFETY: the block keeps its arena alive until it is counted out, and after that only the
+    // lock's release touches it.
+    let arena = unsafe { arena.as_ref() };
+    if arena.origin.is_forked() {
+        return;
+    }
+    let mut state = arena.lock();
+    if noted || state.detours.any() {
+        drop(state);
+        return free_slowly(arena.shared(), chunk, bytes);
+    }
+    state.count_out(bytes);
+    state.heap.free(chunk);
+}
+
+/// Counts references, since the block may be all that keeps its arena and its pool alive.
+#[cold]
+fn free_slowly(arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
+    arena.core().free(arena, chunk, bytes);
+}
+
 impl Allocation {
-    #[inline]
-    pub(super) fn new(arena: &Arena, Placement { chunk, offset }: Placement, len: u64) -> Self {
-        Self { arena: Some(arena.into()), address: offset, len, chunk, noted: false.into() }
+    pub(super) fn new(arena: &Arena, placed: Placement, len: u64) -> Self {
+        Self::from_parts(Some(arena.into()), placed, len)
     }
 
     pub(super) fn empty() -> Self {
-        Self { arena: None, address: 0, len: 0, chunk: ChunkId::NONE, noted: false.into() }
+        Self::from_parts(None, Placement::NOWHERE, 0)
+    }
+
+    #[inline]
+    fn from_parts(arena: Option<NonNull<Arena>>, placed: Placement, len: u64) -> Self {
+        Self { arena, address: placed.offset, len, chunk: placed.chunk, noted: false.into() }
+    }
+
+    /// For a block with no note.
+    #[inline]
+    fn into_parts(self) -> (Option<NonNull<Arena>>, Placement) {
+        let this = ManuallyDrop::new(self);
+        (this.arena, Placement { chunk: this.chunk, offset: this.address })
     }
 
     /// Where it starts: a `CUdeviceptr` on a GPU, a pointer on the host, and 0 if it is empty.

@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::core::Core;
 use super::limbo::Use;
+use super::lock::{Guard, Lock};
 use crate::memory::bfc::{ChunkId, Heap, Placement};
 use crate::memory::queue::Queue;
 use crate::memory::span::Span;
@@ -25,7 +24,7 @@ pub(super) struct Need {
 // Two cache lines, which some processors fetch as a pair, keep threads' arenas apart.
 #[repr(align(128))]
 pub(crate) struct Arena {
-    pub(super) state: Mutex<State>,
+    state: Lock<State>,
     pub(crate) origin: Origin,
     pub(crate) queue: Arc<dyn Queue>,
     this: Weak<Arena>,
@@ -86,7 +85,7 @@ impl Detours {
 impl Arena {
     pub(super) fn new(core: Weak<Core>, queue: Arc<dyn Queue>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
-            state: Mutex::default(),
+            state: Lock::default(),
             origin: Origin::here(),
             queue,
             this: this.clone(),
@@ -95,7 +94,7 @@ impl Arena {
     }
 
     #[inline]
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> Guard<'_, State> {
         self.state.lock()
     }
 

@@ -12,6 +12,7 @@ mod core;
 mod graph;
 mod ledger;
 mod limbo;
+mod lock;
 mod pressure;
 mod raw;
 mod request;

@@ -52,6 +52,6 @@ impl<'a> Request<'a> {
             return Err(Error::InvalidArgument(why));
         }
         let arena = stream.map_or(Ok(pool.default_arena()), |stream| pool.arena_of(stream))?;
-        arena.allocate_slowly(bytes, align)
+        arena.allocate_aligned(bytes, align)
     }
 }

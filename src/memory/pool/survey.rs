@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::arena::{Arena, State};
+use super::lock::Guard;
 use crate::Result;
 use crate::memory::bfc::{ChunkId, Heap};
 use crate::memory::queue::Queue;
@@ -12,7 +11,7 @@ use crate::memory::span::{Span, SpanSet};
 
 /// Holds every arena's lock, so it lives briefly and no driver call is made meanwhile.
 pub(super) struct Survey<'a> {
-    owners: Vec<(&'a Arc<Arena>, MutexGuard<'a, State>)>,
+    owners: Vec<(&'a Arc<Arena>, Guard<'a, State>)>,
     /// By address.
     holes: Vec<Hole>,
     /// The same holes, joined across arenas.
