@@ -32,8 +32,8 @@ pub use holders::{Hold, Holder, Holders, Occupancy};
 pub use id::{DeviceId, PlatformKind};
 pub use memory::trace::{Trace, TraceError, TraceEvent};
 pub use memory::{
-    AddressFault, Allocation, Bfc, Block, Capture, DryRun, ForeignBlock, GraphMemory, OutOfMemory,
-    Pool, PoolBuilder, Request, Slice, SliceMut, Source, Stats,
+    AddressFault, Allocation, Bfc, Block, Capture, DryRun, ForeignBlock, GraphMemory, LabelUse,
+    OutOfMemory, Pool, PoolBuilder, ProcessUse, Recording, Request, Slice, SliceMut, Source, Stats,
 };
 pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
 pub use size::{ByteSize, ParseSizeError};

@@ -15,7 +15,8 @@ pub(crate) use copy::reach;
 pub use dry_run::DryRun;
 pub(crate) use pool::{Access, Arena, in_order};
 pub use pool::{
-    AddressFault, Allocation, Capture, GraphMemory, OutOfMemory, Pool, PoolBuilder, Request, Stats,
+    AddressFault, Allocation, Capture, GraphMemory, LabelUse, OutOfMemory, Pool, PoolBuilder,
+    ProcessUse, Recording, Request, Stats,
 };
 pub use slice::{Slice, SliceMut};
 pub use source::Source;

@@ -45,6 +45,7 @@ fn moves_pages_when_another_process_has_filled_the_device() {
                 .all(|(index, block)| samples(&stream, block).unwrap()[0] == *index as u32)
         );
         let error = out_of_memory(pool.alloc(1));
+        assert!(error.to_string().ends_with("\nused on the device outside this pool: 76.00 GiB"));
         assert_eq!(
             (error.in_use, error.limit, error.device_free),
             (4 * GIB, Some(80 * GIB), Some(0))

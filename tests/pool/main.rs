@@ -2,7 +2,9 @@
 
 mod model;
 mod raw;
+mod recording;
 mod settings;
+mod shortage;
 mod source;
 mod statistics;
 #[path = "../support/mod.rs"]

@@ -64,15 +64,3 @@ fn requests_that_cannot_work_are_named() {
     assert!(message(pool.default_stream().upload(&[0u32], &mut block)).contains("a dry run"));
     assert!(block.host_slice::<u8>().is_err());
 }
-
-#[test]
-fn running_out_reads_well() {
-    let pool = dry(Pool::builder().limit(16 * GIB));
-    let (hole, _kept) = (pool.alloc(GIB).unwrap(), pool.alloc(14 * GIB).unwrap());
-    drop(hole);
-    assert_eq!(
-        message(pool.alloc(3 * GIB)),
-        "out of memory for 3.00 GiB: 14.00 GiB in use, 15.00 GiB reserved of a limit of 16.00 GiB, \
-         largest free block 1.00 GiB"
-    );
-}

@@ -83,6 +83,16 @@ impl Heap {
         self.runs.range(..span.end).next_back().is_some_and(|(_, run)| run.span.end > span.start)
     }
 
+    /// The live blocks, from the lowest address up.
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = ChunkId> {
+        let next = |&id: &ChunkId| Some(self.chunks[id].above).filter(|&above| above != NIL);
+        let chunks = self
+            .runs
+            .values()
+            .flat_map(move |run| std::iter::successors(Some(run.lower_edge), next));
+        chunks.filter(|&id| self.chunks[id].kind == Kind::Block)
+    }
+
     /// The holes at the ends of runs: only they can border on memory that is not this heap's.
     /// A hole that fills its run comes twice.
     pub(crate) fn outer_holes(&self) -> impl Iterator<Item = ChunkId> {

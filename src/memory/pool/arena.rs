@@ -3,6 +3,7 @@
 //! Everything in an arena's heap has memory behind it, and all work on its holes is ordered before
 //! whatever is queued next on its stream. So a hit needs no page check, event or driver call.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
@@ -51,6 +52,8 @@ pub(super) struct State {
 #[derive(Default)]
 pub(super) struct Note {
     pub(super) uses: Vec<Use>,
+    /// With the bytes that were asked for.
+    pub(super) label: Option<(Cow<'static, str>, u64)>,
 }
 
 /// Reasons to leave the fast path, in one byte so that it tests them all at once.
@@ -65,6 +68,8 @@ pub(super) enum Detour {
     Orphaned,
     /// A graph is being captured.
     Capturing,
+    /// The ledger writes every call down.
+    Recording,
 }
 
 impl Detours {

@@ -76,7 +76,7 @@ impl PoolBuilder {
         if let Some(bytes) = upfront
             && !core.with_supply(|supply| supply.preallocate(core, bytes))?
         {
-            return Err(core.out_of_memory(bytes));
+            return Err(Error::OutOfMemory(core.shortage(bytes)));
         }
         Ok(pool)
     }

@@ -5,7 +5,6 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -14,12 +13,14 @@ use parking_lot::Mutex;
 use super::arena::{Arena, Detour, Need};
 use super::ledger::Ledger;
 use super::limbo::{Held, Limbo};
+use super::raw::RawBlocks;
+use super::shortage::{Hook, Retries};
 use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
-use super::{Allocation, OutOfMemory, Stats};
-use crate::memory::bfc::{ChunkId, GRAIN};
+use super::{Allocation, Stats};
+use crate::Result;
+use crate::memory::bfc::{ChunkId, GRAIN, Placement};
 use crate::memory::queue::{Inert, Queue};
-use crate::{Error, Result};
 
 pub(crate) struct Core {
     pub(super) default: Arc<Arena>,
@@ -29,7 +30,8 @@ pub(crate) struct Core {
     pub(super) limbo: Mutex<Limbo>,
     pub(super) ledger: Mutex<Ledger>,
     /// Blocks that are known only by their address.
-    pub(super) raw: Mutex<HashMap<u64, Allocation>>,
+    pub(super) raw: Mutex<RawBlocks>,
+    pub(super) hook: Mutex<Option<Hook>>,
     /// A copy of what `supply` knows, for copies and launches, which do not lock it.
     pub(super) capturing: AtomicBool,
 }
@@ -49,6 +51,7 @@ impl Core {
                 limbo: Mutex::default(),
                 ledger: Mutex::new(ledger),
                 raw: Mutex::default(),
+                hook: Mutex::default(),
                 capturing: AtomicBool::new(false),
             }
         })
@@ -90,34 +93,40 @@ impl Core {
         if bytes == 0 {
             return Ok(Allocation::empty());
         }
-        if bytes > MAX_BYTES {
-            return Err(self.out_of_memory(bytes));
-        }
-        let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
-
-        let hit = {
-            let mut state = arena.lock();
-            let usable = !state.detours.has(Detour::Capturing);
-            usable.then(|| state.heap.allocate_aligned(need.size, need.align)).flatten()
-        };
-        let twin;
-        let (arena, placed) = match hit {
-            Some(placed) => (arena, placed),
-            None => {
-                let placed;
-                (twin, placed) = self.with_supply(|supply| {
-                    let twin = supply.graphs.twin_of(self, arena);
-                    let placed = supply.provide(self, twin.as_deref().unwrap_or(arena), need);
-                    (twin, placed)
-                });
-                (
-                    twin.as_deref().unwrap_or(arena),
-                    placed?.ok_or_else(|| self.out_of_memory(bytes))?,
-                )
+        let mut retries = Retries::default();
+        loop {
+            if bytes <= MAX_BYTES {
+                let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
+                if let Some((home, placed)) = self.place(arena, need)? {
+                    let mut ledger = self.ledger.lock();
+                    ledger.charge(&home, bytes);
+                    if let Some(recorder) = &mut ledger.recorder {
+                        recorder.alloc(placed.offset, bytes, home.stream_key());
+                    }
+                    return Ok(Allocation::new(&home, placed, bytes));
+                }
             }
-        };
-        self.ledger.lock().charge(arena, bytes);
-        Ok(Allocation::new(arena, placed, bytes))
+            retries.plead(self, bytes)?;
+        }
+    }
+
+    /// Places a block in `arena` or, during a capture, in its twin.
+    fn place(
+        self: &Arc<Self>,
+        arena: &Arena,
+        need: Need,
+    ) -> Result<Option<(Arc<Arena>, Placement)>> {
+        let mut state = arena.lock();
+        if !state.detours.has(Detour::Capturing)
+            && let Some(placed) = state.heap.allocate_aligned(need.size, need.align)
+        {
+            return Ok(Some((arena.shared(), placed)));
+        }
+        drop(state);
+        self.with_supply(|supply| {
+            let home = supply.graphs.twin_of(self, arena).unwrap_or_else(|| arena.shared());
+            Ok(supply.provide(self, &home, need)?.map(|placed| (home, placed)))
+        })
     }
 
     /// Frees any block. The caller keeps `self` and `arena` alive, which the block may have done.
@@ -126,6 +135,9 @@ impl Core {
         let mut ledger = self.ledger.lock();
         let mut state = arena.lock();
         ledger.wake(&arena, &mut state);
+        if let Some(recorder) = &mut ledger.recorder {
+            recorder.free(state.heap.span_of(chunk).start);
+        }
         drop(ledger);
 
         state.count_out(bytes);
@@ -143,6 +155,9 @@ impl Core {
 
     /// Leaves the pool in the care of its live blocks, the last of which will close it.
     pub(super) fn orphan(self: &Arc<Self>) {
+        // It may own blocks, which would anchor the pool that owns it.
+        let hook = self.hook.lock().take();
+        drop(hook);
         for arena in self.ledger.lock().arenas() {
             let mut state = arena.lock();
             state.detours.set(Detour::Orphaned, true);
@@ -167,13 +182,6 @@ impl Core {
                 pages_moved: supply.pages_moved,
             }
         })
-    }
-
-    pub(super) fn out_of_memory(&self, requested: u64) -> Error {
-        let Stats { in_use, reserved, limit, largest_free, .. } = self.stats();
-        let device_free = self.with_supply(|supply| supply.store.source.available());
-        let figures = OutOfMemory { requested, in_use, reserved, limit, largest_free, device_free };
-        Error::OutOfMemory(Box::new(figures))
     }
 
     /// Waits for all work that may touch the pool's memory.

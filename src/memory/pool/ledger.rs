@@ -10,6 +10,7 @@
 use std::sync::Arc;
 
 use super::arena::{Arena, Detour, State};
+use crate::memory::trace::Recorder;
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -18,6 +19,8 @@ pub(super) struct Ledger {
     /// The bytes in use in dormant arenas.
     dormant: u64,
     peak: u64,
+    /// Here because this lock puts all arenas' slow calls in one order.
+    pub(super) recorder: Option<Recorder>,
 }
 
 struct Account {
@@ -35,7 +38,9 @@ impl Ledger {
     }
 
     pub(super) fn open(&mut self, arena: &Arc<Arena>) {
-        arena.lock().detours.set(Detour::Dormant, true);
+        let detours = &mut arena.lock().detours;
+        detours.set(Detour::Dormant, true);
+        detours.set(Detour::Recording, self.recorder.is_some());
         self.arenas.push(Arc::clone(arena));
         // Waking an arena then allocates nothing.
         self.awake.reserve(self.arenas.len() - self.awake.len());

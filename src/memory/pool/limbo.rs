@@ -87,6 +87,10 @@ pub(super) struct Limbo {
 }
 
 impl Limbo {
+    pub(super) fn blocks(&self) -> impl Iterator<Item = &Held> {
+        self.waiting.iter().chain(self.captured.iter().flatten())
+    }
+
     pub(super) fn hold(&mut self, mut block: Held) {
         match &mut self.captured {
             Some(captured) => captured.push(block),

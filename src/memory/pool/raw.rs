@@ -1,7 +1,31 @@
 //! Blocks known by their address alone, for callers that cannot hold a handle.
 
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+
 use super::{Allocation, Pool};
 use crate::{Error, Result};
+
+pub(super) type RawBlocks = HashMap<u64, Allocation, BuildHasherDefault<AddressHasher>>;
+
+/// One multiplication. The keys are our own, and the default hasher costs more than an allocation.
+#[derive(Default)]
+pub(super) struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, address: u64) {
+        let product = u128::from(self.0 ^ address) * 0x9e37_79b9_7f4a_7c15;
+        self.0 = (product >> 64) as u64 ^ product as u64;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 /// Why an address cannot be freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,18 +1,21 @@
 //! A request with more to it than a size.
 
+use std::borrow::Cow;
+
 use super::{Allocation, Pool};
 use crate::{Error, Result, Stream};
 
 const MAX_ALIGN: u64 = 2 << 20;
 
 /// A request with options, from [`Pool::request`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use = "nothing is allocated until `alloc` is called"]
 pub struct Request<'a> {
     pool: &'a Pool,
     bytes: u64,
     align: u64,
     stream: Option<&'a Stream>,
+    label: Option<Cow<'static, str>>,
 }
 
 impl Pool {
@@ -20,12 +23,12 @@ impl Pool {
     ///
     /// ```
     /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
-    /// let block = pool.request(100).align(4096).alloc()?;
+    /// let block = pool.request(100).align(4096).label("logits").alloc()?;
     /// assert_eq!(block.address() % 4096, 0);
     /// # Ok::<(), accel_device::Error>(())
     /// ```
     pub fn request(&self, bytes: u64) -> Request<'_> {
-        Request { pool: self, bytes, align: 1, stream: None }
+        Request { pool: self, bytes, align: 1, stream: None, label: None }
     }
 }
 
@@ -40,18 +43,28 @@ impl<'a> Request<'a> {
         Self { stream: Some(stream), ..self }
     }
 
+    /// Names the block in [out-of-memory reports](crate::OutOfMemory), which add up the blocks of
+    /// each label. It makes this one call, and the block's drop, a few times slower.
+    pub fn label(self, label: impl Into<Cow<'static, str>>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
     /// Allocates the block.
     ///
     /// # Errors
     ///
     /// As [`Pool::alloc_on`], and for an alignment that is not offered.
     pub fn alloc(self) -> Result<Allocation> {
-        let Self { pool, bytes, align, stream } = self;
+        let Self { pool, bytes, align, stream, label } = self;
         if !align.is_power_of_two() || align > MAX_ALIGN {
             let why = format!("the alignment {align} is not a power of two up to 2 MiB");
             return Err(Error::InvalidArgument(why));
         }
         let arena = stream.map_or(Ok(pool.default_arena()), |stream| pool.arena_of(stream))?;
-        arena.allocate_aligned(bytes, align)
+        let block = arena.allocate_aligned(bytes, align)?;
+        if let Some(label) = label {
+            block.edit_note(|note| note.label = Some((label, bytes)));
+        }
+        Ok(block)
     }
 }

@@ -1,8 +1,4 @@
-//! A pool's figures, at any time and when it runs out.
-
-use std::fmt;
-
-use crate::ByteSize;
+//! A pool's figures.
 
 /// A pool's figures at one instant, in bytes unless they say otherwise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,38 +23,4 @@ pub struct Stats {
     pub page_size: u64,
     /// The number of pages that were taken out of holes to serve requests.
     pub pages_moved: u64,
-}
-
-/// A request that a pool could not serve, with the pool's figures just after, in bytes.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub struct OutOfMemory {
-    /// The size of the request.
-    pub requested: u64,
-    /// As [`Stats::in_use`].
-    pub in_use: u64,
-    /// As [`Stats::reserved`].
-    pub reserved: u64,
-    /// As [`Stats::limit`].
-    pub limit: Option<u64>,
-    /// As [`Stats::largest_free`].
-    pub largest_free: u64,
-    /// What the device has left for anyone, if it can tell.
-    pub device_free: Option<u64>,
-}
-
-impl fmt::Display for OutOfMemory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [requested, in_use, reserved, largest_free] =
-            [self.requested, self.in_use, self.reserved, self.largest_free].map(ByteSize);
-        write!(f, "out of memory for {requested}: {in_use} in use, {reserved} reserved")?;
-        if let Some(limit) = self.limit {
-            write!(f, " of a limit of {}", ByteSize(limit))?;
-        }
-        write!(f, ", largest free block {largest_free}")?;
-        if let Some(free) = self.device_free {
-            write!(f, ", {} free on the device", ByteSize(free))?;
-        }
-        Ok(())
-    }
 }

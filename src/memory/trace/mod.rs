@@ -6,12 +6,14 @@
 mod error;
 mod line;
 mod read;
+mod write;
 
 use std::io::BufRead;
 
 pub use error::TraceError;
+pub(crate) use write::Recorder;
 
-/// A checked sequence of allocations and frees, read from text.
+/// A checked sequence of allocations and frees, read from text or [recorded](crate::Pool::record).
 ///
 /// `a ID BYTES [STREAM]` allocates, `f ID` frees, and `#` starts a comment. An id is any integer
 /// that is not live. Blocks may stay live at the end.

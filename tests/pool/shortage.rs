@@ -1,0 +1,104 @@
+//! The out-of-memory report and the hook.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use accel_device::{DryRun, Pool};
+
+use crate::source::{Checked, PAGE};
+use crate::support::{GIB, MIB, message, out_of_memory};
+
+fn pool() -> Pool {
+    Pool::builder().limit(16 * GIB).build(DryRun::new()).unwrap()
+}
+
+#[test]
+fn with_no_labels_the_report_is_one_line() {
+    let pool = pool();
+    let (hole, _kept) = (pool.alloc(GIB).unwrap(), pool.alloc(14 * GIB).unwrap());
+    drop(hole);
+    assert_eq!(
+        message(pool.alloc(3 * GIB)),
+        "out of memory for 3.00 GiB: 14.00 GiB in use, 15.00 GiB reserved of a limit of 16.00 GiB, \
+         largest free block 1.00 GiB"
+    );
+}
+
+#[test]
+fn the_report_adds_up_live_blocks_by_label() {
+    let pool = pool();
+    let stream = pool.create_stream().unwrap();
+    let labelled = |label: &str, bytes| pool.request(bytes).label(label.to_owned());
+    let mut blocks =
+        vec![pool.alloc(2 * GIB).unwrap(), labelled("kv cache", 4 * GIB).alloc().unwrap()];
+    blocks.push(labelled("kv cache", 8 * GIB).on(&stream).alloc().unwrap());
+    blocks.push(labelled("\x1b[2J", 100 * MIB).alloc().unwrap());
+    drop(labelled("gone", GIB).alloc().unwrap());
+    blocks.extend(
+        (1..=7).map(|layer| labelled(&format!("bias {layer}"), layer * 100).alloc().unwrap()),
+    );
+
+    let report = message(pool.alloc(3 * GIB));
+    let rows = [
+        "live blocks:",
+        "   12.00 GiB  kv cache, 2 blocks",
+        "    2.00 GiB  no label, 1 block",
+        "  100.00 MiB  \\u{1b}[2J, 1 block",
+        "       700 B  bias 7, 1 block",
+        "       600 B  bias 6, 1 block",
+        "       500 B  bias 5, 1 block",
+        "       400 B  bias 4, 1 block",
+        "       300 B  bias 3, 1 block",
+        "       300 B  2 more labels",
+    ];
+    assert_eq!(report.lines().skip(1).collect::<Vec<_>>(), rows);
+}
+
+#[test]
+fn the_hook_frees_until_the_request_fits() {
+    let pool = pool();
+    let cache =
+        Arc::new(Mutex::new((0..1024).map(|_| pool.alloc(16 * MIB).unwrap()).collect::<Vec<_>>()));
+    let evictable = Arc::clone(&cache);
+    pool.on_out_of_memory(move |figures| {
+        figures.requested <= 8 * GIB && evictable.lock().unwrap().pop().is_some()
+    });
+
+    let _block = pool.alloc(8 * GIB).unwrap();
+    assert_eq!(cache.lock().unwrap().len(), 512);
+    assert_eq!(out_of_memory(pool.alloc(9 * GIB)).in_use, 16 * GIB);
+}
+
+#[test]
+fn a_hook_that_frees_nothing_or_allocates_does_not_loop_for_ever() {
+    let (pool, calls) = (pool(), Arc::new(AtomicU32::new(0)));
+    let (own, counter) = (pool.clone(), Arc::clone(&calls));
+    pool.on_out_of_memory(move |_| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        own.alloc(17 * GIB).is_err()
+    });
+    out_of_memory(pool.alloc(17 * GIB));
+    assert_eq!(calls.load(Ordering::Relaxed), 100);
+    pool.on_out_of_memory(|_| false);
+}
+
+#[test]
+fn a_hook_that_panics_leaves_the_pool_and_later_hooks_working() {
+    let pool = pool();
+    let block = Mutex::new(Some(pool.alloc(16 * GIB).unwrap()));
+    pool.on_out_of_memory(|_| panic!("in the hook"));
+    assert!(panic::catch_unwind(AssertUnwindSafe(|| pool.alloc(1))).is_err());
+    pool.on_out_of_memory(move |_| block.lock().unwrap().take().is_some());
+    assert_eq!(pool.alloc(1).unwrap().len(), 1);
+}
+
+#[test]
+fn blocks_that_a_hook_owns_do_not_keep_the_pool() {
+    let source = Checked::new(true, 4 * PAGE);
+    let pool = Pool::builder().build(source.clone()).unwrap();
+    let block = pool.alloc(1).unwrap();
+    pool.on_out_of_memory(move |_| block.is_empty());
+    drop(pool);
+    assert!(source.books().regions.is_empty());
+}
