@@ -1,16 +1,22 @@
 //! `devices replay`: runs a trace through a pool.
 
+mod demand;
+mod fit;
 mod input;
 mod player;
+mod plot;
 mod progress;
 mod report;
 mod stamp;
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use accel_device::{ByteSize, DeviceId, DryRun, Pool, System};
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
+use fit::Fit;
+use plot::Observations;
 pub use report::Replay;
 
 const DRY_RUN: &str = "dry-run";
@@ -28,9 +34,17 @@ pub struct Args {
     #[arg(long, value_name = "SIZE")]
     limit: Option<ByteSize>,
 
+    /// Find the smallest limit under which the trace completes, and use it if --limit is not given
+    #[arg(long)]
+    fit: bool,
+
     /// Stamp both ends of each block, and check them when it is freed
     #[arg(long)]
     verify: bool,
+
+    /// Draw memory over time, and the address space at the peak, into this file
+    #[arg(long, value_name = "SVG")]
+    plot: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,10 +65,13 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Replay> {
         !(args.verify && args.device == Target::DryRun),
         "--verify writes to each block, but dry-run has no memory; add --device host or cuda:N"
     );
+    args.plot.as_deref().map_or(Ok(()), check_plot_path)?;
     // First, so that a typing error does not wait for a driver to start.
     let (name, trace) = input::read(&args.trace)?;
 
+    let fit = args.fit.then(|| fit::find(&trace)).transpose()?;
     let builder = args.limit.map(|ByteSize(bytes)| Pool::builder().limit(bytes));
+    let builder = builder.or(fit.flatten().map(Fit::settings));
     let (device, pool) = match args.device {
         Target::DryRun => {
             (DRY_RUN.to_owned(), builder.unwrap_or_else(Pool::builder).build(DryRun::new())?)
@@ -65,6 +82,22 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Replay> {
             (id.to_string(), pool)
         }
     };
-    let outcome = player::play(&trace, &pool, args.verify);
-    Replay::new(name, &trace, device, outcome?)
+    let mut observations = args.plot.as_ref().map(|_| Observations::new(&trace));
+    let outcome = player::play(&trace, &pool, args.verify, observations.as_mut())?;
+
+    if let Some((path, observations)) = args.plot.as_ref().zip(observations) {
+        let file = Path::new(&name).file_name().unwrap_or_default().display();
+        let picture = observations.draw(&format!("{file} on {device}"), &trace, &outcome.stats);
+        fs::write(path, picture).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Replay::new(name, &trace, device, outcome, fit)
+}
+
+/// Before the replay, which may be long. The name's ending keeps a slip from overwriting a trace.
+fn check_plot_path(path: &Path) -> anyhow::Result<()> {
+    let is_svg = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
+    ensure!(is_svg, "--plot writes SVG, but {} does not end in .svg", path.display());
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    ensure!(folder.is_none_or(Path::is_dir), "cannot write {}: no such folder", path.display());
+    Ok(())
 }

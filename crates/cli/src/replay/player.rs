@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use accel_device::{Allocation, Error, Pool, Stats, Stream, Trace, TraceEvent};
 
+use super::plot::Observations;
 use super::progress::Progress;
 use super::stamp::Stamp;
 
@@ -34,25 +35,33 @@ pub enum Stop {
     },
 }
 
-pub fn play(trace: &Trace, pool: &Pool, verify: bool) -> accel_device::Result<Outcome> {
-    let others = (1..trace.streams()).map(|_| pool.create_stream());
-    let mut player = Player {
-        pool,
-        streams: iter::once(Ok(pool.default_stream())).chain(others).collect::<Result<_, _>>()?,
-        slots: iter::repeat_with(|| None).take(trace.slots()).collect(),
-        played: 0,
-        verified: verify.then_some(0),
-    };
+/// Plays the whole trace with no clock, and tells why it stopped if it did.
+pub fn rehearse(trace: &Trace, pool: &Pool) -> accel_device::Result<Option<Stop>> {
+    let mut player = Player::new(trace, pool, false)?;
+    Ok(trace.events().iter().try_for_each(|&event| player.step(event)).err())
+}
 
-    let mut progress = Progress::new("replaying", trace.events().len() as u64);
-    let mut elapsed = Duration::ZERO;
-    let played = trace.events().chunks(BATCH).try_for_each(|batch| {
+pub fn play(
+    trace: &Trace,
+    pool: &Pool,
+    verify: bool,
+    mut observer: Option<&mut Observations>,
+) -> accel_device::Result<Outcome> {
+    let mut player = Player::new(trace, pool, verify)?;
+    let events = trace.events();
+    let mut progress = Progress::new("replaying", events.len() as u64);
+    let (mut elapsed, mut played) = (Duration::ZERO, Ok(()));
+    while played.is_ok() && player.played < events.len() {
+        let look = observer.as_ref().map_or(usize::MAX, |it| it.next_look(player.played));
+        let batch = &events[player.played..look.min(player.played + BATCH).min(events.len())];
         let start = Instant::now();
-        let played = batch.iter().try_for_each(|&event| player.step(event));
+        played = batch.iter().try_for_each(|&event| player.step(event));
         elapsed += start.elapsed();
         progress.advance(batch.len());
-        played
-    });
+        if let Some(observer) = &mut observer {
+            observer.look(trace, pool, (player.played, played.is_err()), player.live());
+        }
+    }
 
     let stats = pool.stats();
     let stop = match played {
@@ -79,7 +88,27 @@ struct Live {
     event: u32,
 }
 
-impl Player<'_> {
+impl<'a> Player<'a> {
+    fn new(trace: &Trace, pool: &'a Pool, verify: bool) -> accel_device::Result<Self> {
+        let others = (1..trace.streams()).map(|_| pool.create_stream());
+        Ok(Self {
+            pool,
+            streams: iter::once(Ok(pool.default_stream()))
+                .chain(others)
+                .collect::<Result<_, _>>()?,
+            slots: iter::repeat_with(|| None).take(trace.slots()).collect(),
+            played: 0,
+            verified: verify.then_some(0),
+        })
+    }
+
+    /// Each live block, with its slot and the event that allocated it.
+    fn live(&self) -> impl Iterator<Item = (usize, usize, &Allocation)> {
+        let slots = self.slots.iter().enumerate();
+        slots
+            .filter_map(|(slot, live)| live.as_ref().map(|it| (slot, it.event as usize, &it.block)))
+    }
+
     fn step(&mut self, event: TraceEvent) -> Result<(), Stop> {
         match event {
             TraceEvent::Alloc { slot, bytes, stream } => {

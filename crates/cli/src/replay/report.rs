@@ -4,6 +4,7 @@ use accel_device::{ByteSize, Error, OutOfMemory, Trace};
 use anyhow::bail;
 use serde_json::{Value, json};
 
+use super::fit::Fit;
 use super::player::{Outcome, Stop};
 use crate::output::{Report, SCHEMA, table};
 
@@ -12,6 +13,8 @@ pub struct Replay {
     device: String,
     total_events: usize,
     outcome: Outcome,
+    /// If it was asked for, and then if any limit will do.
+    fit: Option<Option<Fit>>,
     /// The line that allocated the block at fault, and the fault.
     fault: Option<(u32, Fault)>,
 }
@@ -28,6 +31,7 @@ impl Replay {
         trace: &Trace,
         device: String,
         mut outcome: Outcome,
+        fit: Option<Option<Fit>>,
     ) -> anyhow::Result<Self> {
         let line = |event| trace.line(event).expect("the event is from this trace");
         let fault = match outcome.stop.take() {
@@ -38,7 +42,7 @@ impl Replay {
             }
             Some(Stop::Failed { event, error }) => bail!("{name}:{}: {error}", line(event)),
         };
-        Ok(Self { trace: name, device, total_events: trace.events().len(), outcome, fault })
+        Ok(Self { trace: name, device, total_events: trace.events().len(), outcome, fit, fault })
     }
 
     fn ns_per_event(&self) -> Option<f64> {
@@ -83,6 +87,13 @@ impl Report for Replay {
         {
             rows.push(("blocks verified", blocks.to_string()));
         }
+        if let Some(fit) = self.fit {
+            let exactly = |Fit { limit, page }| {
+                let [rounded, page] = [limit, page].map(ByteSize);
+                format!("{rounded} (--limit {}MiB), with pages of {page}", limit >> 20)
+            };
+            rows.push(("smallest limit", fit.map_or("none will do".to_owned(), exactly)));
+        }
         table(rows.into_iter().map(|(label, value)| vec![label.to_owned(), value]))
     }
 
@@ -103,6 +114,10 @@ impl Report for Replay {
             "verified_blocks": self.outcome.verified,
             "corrupted": null,
         });
+        if let Some(fit) = self.fit {
+            object["smallest_limit_bytes"] = json!(fit.map(|fit| fit.limit));
+            object["smallest_limit_page_bytes"] = json!(fit.map(|fit| fit.page));
+        }
         match &self.fault {
             None => {}
             Some((line, Fault::Corrupted)) => object["corrupted"] = json!({ "line": line }),
