@@ -121,8 +121,10 @@ impl PoolBuilder {
     pub fn build_on(self, device: &Device) -> Result<Pool> {
         let capacity = device.memory_bytes();
         match device.backend() {
-            Backend::Cuda(gpu) => cuda::device_pool(self, gpu, capacity),
-            Backend::Host => self.assemble(Box::new(HostMemory { capacity }), Arc::new(HostQueue)),
+            Backend::Cuda(gpu) => cuda::device_pool(self, device, gpu),
+            Backend::Host => {
+                self.assemble(Box::new(HostMemory { capacity }), Arc::new(HostQueue), None)
+            }
             Backend::Tpu(_) => Err(Error::Unsupported(format!(
                 "{}: the kernel offers no way to allocate a TPU's memory; get a buffer from libtpu \
                  through PJRT, and manage it with `Bfc` or a `Source`",

@@ -13,9 +13,10 @@ use accel_device_sys::cuda::{self as cu, CUresult, CallError, Library};
 use super::Gpu;
 use super::context::Context;
 use super::gpu::attribute;
+use super::nvml::LazyNvml;
 use super::queue::CudaQueue;
 use crate::host::HostQueue;
-use crate::{Error, Pool, PoolBuilder, Result, Source};
+use crate::{Device, Error, Pool, PoolBuilder, ProcessUse, Result, Source};
 
 /// The driver rounds allocations up to this anyway.
 const REGION_GRANULARITY: u64 = 2 << 20;
@@ -31,7 +32,7 @@ const PAGE_FUNCTIONS: [&str; 8] = [
     "cuMemSetAccess",
 ];
 
-pub(crate) fn device_pool(builder: PoolBuilder, gpu: &Gpu, capacity: Option<u64>) -> Result<Pool> {
+pub(crate) fn device_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> Result<Pool> {
     let api = gpu.driver.api()?;
     let maps_pages = builder.virtual_memory
         && PAGE_FUNCTIONS.iter().all(|function| api.has(function))
@@ -43,14 +44,24 @@ pub(crate) fn device_pool(builder: PoolBuilder, gpu: &Gpu, capacity: Option<u64>
 
     let context = Context::retain(gpu)?;
     let queue = CudaQueue::legacy(Arc::clone(&context));
-    let memory = DeviceMemory { context, capacity, peers: Vec::new() };
+    let memory = DeviceMemory { context, capacity: device.memory_bytes(), peers: Vec::new() };
     let source: Box<dyn Source> =
         if maps_pages { Box::new(Pages::new(memory)?) } else { Box::new(memory) };
-    builder.assemble(source, queue)
+    let device = device.clone();
+    builder.assemble(source, queue, Some(Box::new(move || other_processes(&device))))
+}
+
+fn other_processes(device: &Device) -> Vec<ProcessUse> {
+    let usage = device.uuid().and_then(|uuid| LazyNvml::new(device.machine()).usage(uuid).ok());
+    let clients = usage.into_iter().flat_map(|usage| usage.clients);
+    // By pid, since a process that both computes and draws is listed twice.
+    let mut by_pid: BTreeMap<_, _> = clients.map(|client| (client.pid, client.bytes)).collect();
+    by_pid.remove(&std::process::id());
+    by_pid.into_iter().map(|(pid, bytes)| ProcessUse { pid, bytes }).collect()
 }
 
 pub(crate) fn pinned_pool(builder: PoolBuilder, gpu: &Gpu) -> Result<Pool> {
-    builder.assemble(Box::new(Pinned(Context::retain(gpu)?)), Arc::new(HostQueue))
+    builder.assemble(Box::new(Pinned(Context::retain(gpu)?)), Arc::new(HostQueue), None)
 }
 
 /// Lets kernels on `peer` use the memory of `source`, present and future.

@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Error, ProcessUse, Result};
+use crate::{Error, Result};
 
 /// Where memory is, or where a queue's work runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,11 +58,6 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// Waits for every queue in this place, also those that we do not know.
     fn synchronize_device(&self) -> Result<()> {
         Ok(())
-    }
-
-    /// The other processes that have memory in this place, as far as can be told.
-    fn other_processes(&self) -> Vec<ProcessUse> {
-        Vec::new()
     }
 
     /// Whether work given to it is being recorded into a graph, and not run.

@@ -114,3 +114,25 @@ fn a_chosen_driver_never_brings_in_the_installed_nvml() {
     host.link("/usr/lib/libcuda.so.1", sim.library_path());
     assert_eq!(host.system(&[]).device("cuda:0").unwrap().holders().used_memory_bytes(), Some(7));
 }
+
+#[test]
+fn a_pool_that_finds_the_gpu_full_names_the_other_processes() {
+    let Gpu { sim, nvml, host: _ } = Gpu::new();
+    sim.set_foreign_usage(0, 79 * GIB);
+    let ours = std::process::id();
+    nvml.report(&format!(
+        "compute 70 {GIB}\ncompute {ours} {GIB}\ncompute 71 {}\ngraphics 70 {GIB}",
+        77 * GIB
+    ));
+    let system = accel_device::System::builder().cuda_library(sim.library_path());
+    let device = system.nvml_library(nvml.path()).build().device("cuda:0").unwrap();
+
+    let pool = accel_device::Pool::builder().build_on(&device).unwrap();
+    let report = pool.alloc(2 * GIB).unwrap_err().to_string();
+    let rows = [
+        "used on the device outside this pool: 79.00 GiB",
+        "   77.00 GiB  process 71",
+        "    1.00 GiB  process 70",
+    ];
+    assert_eq!(report.lines().skip(1).collect::<Vec<_>>(), rows);
+}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Pool;
 use super::core::Core;
+use super::shortage::Census;
 use super::store::Store;
 use crate::memory::Source;
 use crate::memory::bfc::GRAIN;
@@ -63,15 +64,20 @@ impl PoolBuilder {
     ///
     /// If the settings do not suit the source, or there is too little memory to preallocate.
     pub fn build(self, source: impl Source) -> Result<Pool> {
-        self.assemble(Box::new(source), Arc::new(Inert))
+        self.assemble(Box::new(source), Arc::new(Inert), None)
     }
 
-    pub(crate) fn assemble(self, source: Box<dyn Source>, queue: Arc<dyn Queue>) -> Result<Pool> {
+    pub(crate) fn assemble(
+        self,
+        source: Box<dyn Source>,
+        queue: Arc<dyn Queue>,
+        census: Option<Census>,
+    ) -> Result<Pool> {
         let page = self.page_for(&*source).map_err(Error::InvalidArgument)?;
         let most_of_free = || source.available().or(source.capacity()).map(|free| free / 10 * 9);
         let upfront = self.preallocate.then(|| self.limit.or_else(most_of_free)).flatten();
 
-        let pool = Pool::new(Core::new(Store::new(source, self.limit, page), queue));
+        let pool = Pool::new(Core::new(Store::new(source, self.limit, page), queue, census));
         let core = pool.core();
         if let Some(bytes) = upfront
             && !core.with_supply(|supply| supply.preallocate(core, bytes))?

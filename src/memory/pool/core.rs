@@ -14,7 +14,7 @@ use super::arena::{Arena, Detour, Need};
 use super::ledger::Ledger;
 use super::limbo::{Held, Limbo};
 use super::raw::RawBlocks;
-use super::shortage::{Hook, Retries};
+use super::shortage::{Census, Hook, Retries};
 use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
 use super::{Allocation, Stats};
@@ -31,13 +31,18 @@ pub(crate) struct Core {
     pub(super) ledger: Mutex<Ledger>,
     /// Blocks that are known only by their address.
     pub(super) raw: Mutex<RawBlocks>,
+    pub(super) census: Option<Census>,
     pub(super) hook: Mutex<Option<Hook>>,
     /// A copy of what `supply` knows, for copies and launches, which do not lock it.
     pub(super) capturing: AtomicBool,
 }
 
 impl Core {
-    pub(super) fn new(store: Store, default_queue: Arc<dyn Queue>) -> Arc<Self> {
+    pub(super) fn new(
+        store: Store,
+        default_queue: Arc<dyn Queue>,
+        census: Option<Census>,
+    ) -> Arc<Self> {
         Arc::new_cyclic(|this| {
             let default = Arena::new(this.clone(), default_queue);
             let spare = Arena::new(this.clone(), Arc::new(Inert));
@@ -51,6 +56,7 @@ impl Core {
                 limbo: Mutex::default(),
                 ledger: Mutex::new(ledger),
                 raw: Mutex::default(),
+                census,
                 hook: Mutex::default(),
                 capturing: AtomicBool::new(false),
             }

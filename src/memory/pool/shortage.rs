@@ -15,6 +15,9 @@ const MOST_FRUITLESS_RETRIES: u32 = 100;
 /// How many labels, and how many processes, the message shows.
 const ROWS: usize = 8;
 
+/// Lists the other processes that have memory on a device.
+pub(crate) type Census = Box<dyn Fn() -> Vec<ProcessUse> + Send + Sync>;
+
 pub(super) type Hook = Arc<dyn Fn(&OutOfMemory) -> bool + Send + Sync>;
 
 /// A request that a pool could not serve, with the pool's figures just after, in bytes.
@@ -47,7 +50,7 @@ pub struct OutOfMemory {
     pub used_elsewhere: Option<u64>,
     /// The live blocks by [label](crate::Request::label), the most bytes first.
     pub labels: Vec<LabelUse>,
-    /// The other processes that have memory on the GPU, the most first, as far as NVML tells.
+    /// If it is the GPU that is full, the other processes that NVML lists on it, the largest first.
     pub processes: Vec<ProcessUse>,
 }
 
@@ -67,7 +70,8 @@ pub struct LabelUse {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ProcessUse {
-    /// As the driver reports it, which in a container may be the host's number.
+    /// As the driver reports it, which in a container may be the host's number, even for this
+    /// process.
     pub pid: u32,
     /// How much it has, if the driver tells.
     pub bytes: Option<u64>,
@@ -141,12 +145,15 @@ fn unless_nested(hook: impl FnOnce() -> bool) -> bool {
 
 impl Core {
     pub(super) fn shortage(&self, requested: u64) -> Box<OutOfMemory> {
-        let Stats { in_use, reserved, limit, largest_free, .. } = self.stats();
+        let Stats { in_use, reserved, limit, largest_free, page_size, .. } = self.stats();
         let (capacity, device_free) = self.with_supply(|supply| {
             (supply.store.source.capacity(), supply.store.source.available())
         });
         let used = capacity.zip(device_free).map(|(all, free)| all.saturating_sub(free));
-        let mut processes = self.default.queue.other_processes();
+        // Asking is slow, and other processes are beside the point while the device has room.
+        let is_full = device_free.is_some_and(|free| free < requested.saturating_add(page_size));
+        let mut processes =
+            self.census.as_ref().filter(|_| is_full).map_or(Vec::new(), |ask| ask());
         processes.sort_by_key(|process| Reverse(process.bytes));
         Box::new(OutOfMemory {
             requested,
