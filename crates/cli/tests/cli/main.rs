@@ -2,5 +2,6 @@
 
 mod holders;
 mod list;
+mod plot;
 mod replay;
 mod run;

@@ -124,6 +124,37 @@ fn running_out_of_memory_exits_1_with_the_figures() {
 }
 
 #[test]
+fn fit_finds_a_limit_that_works_when_one_page_less_does_not() {
+    let trace = include_bytes!("../../../../benches/traces/bert-finetune.trace.gz");
+    let report = replay(trace, &["--fit", "--json"]).json(0);
+    let [limit, page, peak] =
+        ["smallest_limit_bytes", "smallest_limit_page_bytes", "peak_requested_bytes"]
+            .map(|key| report[key].as_u64().unwrap());
+    assert!((peak..peak + peak / 100).contains(&limit), "{report}");
+    assert_eq!(report["limit_bytes"], limit);
+
+    assert_eq!(replay(trace, &["--limit", &limit.to_string()]).code, Some(0));
+    let short = replay(trace, &["--fit", "--json", "--limit", &(limit - page).to_string()]).json(1);
+    assert_eq!(short["smallest_limit_bytes"], limit);
+}
+
+#[test]
+fn fit_copes_with_the_extremes() {
+    let fit = |trace: &str, code| {
+        replay(trace, &["--fit", "--json"]).json(code)["smallest_limit_bytes"].clone()
+    };
+    assert_eq!(fit("", 0), 0);
+    assert_eq!(fit(&format!("a 1 {0}\na 2 {0}", u64::MAX), 1), Value::Null);
+    // One page more than this would double the default page.
+    assert_eq!(fit(&format!("a 1 {}", (8u64 << 30) - 1), 0), 8u64 << 30);
+
+    // A byte is kept on each of 300 pages, which then cannot be moved.
+    let pages = (0..300).map(|page| format!("a {page} 1\na {} 2096896\n", 1000 + page));
+    let trace: String = pages.chain((1000..1300).map(|id| format!("f {id}\n"))).collect();
+    assert_eq!(fit(&format!("{trace}a 5000 {}", 400 << 20), 0), 1000 << 20);
+}
+
+#[test]
 fn every_block_is_verified_on_the_host() {
     let report = replay(TRACE, &["--device", "host", "--verify", "--json"]).json(0);
     assert_played(&report);

@@ -59,8 +59,9 @@ pub fn draw(svg: &mut Svg, snapshot: &Snapshot, is_peak: bool) {
 
     let [in_use, reserved, hole] = [stats.in_use, stats.reserved, stats.largest_free].map(ByteSize);
     let mut caption = format!(
-        "after event {played}: {} blocks, {in_use} live, {reserved} reserved, largest hole with memory {hole}",
-        blocks.len()
+        "after event {played}: {} block{}, {in_use} live, {reserved} reserved, largest hole with memory {hole}",
+        blocks.len(),
+        if blocks.len() == 1 { "" } else { "s" }
     );
     if skipped > 0 {
         caption += &format!("; white cuts skip {}", ByteSize(skipped));

@@ -2,7 +2,7 @@
 
 use accel_device::{Stats, Trace};
 
-use super::svg::{FAINT, MUTED, Point, Svg};
+use super::svg::{FAINT, INK, MUTED, Point, Svg};
 use super::{LEFT, Observations, RIGHT, round_step, short_size};
 use crate::replay::demand;
 
@@ -55,6 +55,8 @@ pub fn draw(svg: &mut Svg, seen: &Observations, trace: &Trace, stats: &Stats) {
     if let Some(snapshot) = &seen.snapshot {
         let (x, _) = at(snapshot.played as f64, 0.);
         svg.dashes(&[(x, TOP), (x, BOTTOM)], MUTED);
+        let (anchor, beside) = if x < RIGHT - 100. { ("start", x + 5.) } else { ("end", x - 5.) };
+        svg.text((beside, BOTTOM - 8.), anchor, INK, "shown below");
     }
 }
 

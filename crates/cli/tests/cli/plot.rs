@@ -1,0 +1,88 @@
+//! `devices replay --plot`.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::run::{devices, run};
+
+/// A name that XML would choke on.
+const NAME: &str = "a<b&c\u{1}.trace";
+
+struct Picture {
+    texts: Vec<String>,
+    /// The colour and width of each strip in the lower panel.
+    strips: Vec<(String, f64)>,
+}
+
+fn plot(trace: &str, arguments: &[&str], code: i32) -> Picture {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join(NAME), trace).unwrap();
+    let ran =
+        run(devices(&["replay", NAME, "--plot", "p.svg"]).args(arguments).current_dir(&folder));
+    assert_eq!(ran.code, Some(code), "{ran:?}");
+
+    let svg = fs::read_to_string(folder.path().join("p.svg")).unwrap();
+    assert!(!svg.contains("NaN") && !svg.contains("inf") && svg.len() < 500_000);
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let texts = document.descendants().filter(|node| node.has_tag_name("text"));
+    let strips = document.descendants().filter(|node| node.attribute("height") == Some("23.0"));
+    let strip = |node: roxmltree::Node| {
+        (node.attribute("fill").unwrap().into(), node.attribute("width").unwrap().parse().unwrap())
+    };
+    Picture {
+        texts: texts.map(|node| node.text().unwrap().into()).collect(),
+        strips: strips.map(strip).collect(),
+    }
+}
+
+impl Picture {
+    #[track_caller]
+    fn assert_says(&self, part: &str) {
+        assert!(self.texts.iter().any(|text| text.contains(part)), "{:?}", self.texts);
+    }
+
+    /// The share of the lower panel that blocks cover.
+    fn covered(&self) -> f64 {
+        let background = &self.strips[0].0;
+        let width = |wanted: bool| -> f64 {
+            self.strips
+                .iter()
+                .filter(|strip| (&strip.0 == background) == wanted)
+                .map(|strip| strip.1)
+                .sum()
+        };
+        width(false) / width(true)
+    }
+}
+
+#[test]
+fn shows_the_blocks_at_the_peak_to_scale() {
+    let picture =
+        plot("a 1 4194304\na 2 2097152\na 3 2097152\nf 2\na 4 8388608\nf 1\nf 4\n", &[], 0);
+    picture.assert_says("a<b&c\u{fffd}.trace on dry-run");
+    picture.assert_says("after event 5: 3 blocks, 14.00 MiB live, 16.00 MiB reserved");
+    assert!((picture.covered() - 14. / 16.).abs() < 0.002);
+}
+
+#[test]
+fn shows_where_a_replay_ran_out() {
+    let picture = plot("a 1 100\na 2 9000000\n", &["--limit", "8M"], 1);
+    picture.assert_says("where the replay stopped");
+    picture.assert_says("after event 1: 1 block,");
+}
+
+#[test]
+fn copes_with_no_blocks_far_streams_and_very_many_blocks() {
+    plot("", &[], 0).assert_says("No block was ever live");
+    plot("a 1 4194304\na 2 4194304 1\n", &[], 0).assert_says("white cuts skip");
+    let many: String = (0..200_000).map(|id| format!("a {id} 1024\n")).collect();
+    assert!(plot(&many, &[], 0).covered() > 0.9);
+}
+
+#[test]
+fn refuses_a_path_that_it_should_not_or_cannot_write() {
+    let refusal = |path| run(&mut devices(&["replay", "t.trace", "--plot", path]));
+    refusal("t.trace").assert_refused("does not end in .svg");
+    refusal("absent/p.svg").assert_refused("no such folder");
+}
