@@ -13,6 +13,7 @@ mod kernel;
 mod locate;
 mod memory;
 mod nvml;
+mod pages;
 mod queue;
 mod visibility;
 

@@ -54,6 +54,15 @@ fn moves_pages_when_another_process_has_filled_the_device() {
 }
 
 #[test]
+fn a_request_that_cannot_fit_does_not_fill_the_device_first() {
+    simulated(true, |rig, sim| {
+        sim.set_foreign_usage(0, 20 * GIB);
+        out_of_memory(Pool::builder().build_on(&rig.device).unwrap().alloc(61 * GIB));
+        assert_eq!(sim.calls_to("cuMemCreate"), 0);
+    });
+}
+
+#[test]
 fn taking_another_streams_memory_does_not_block_the_caller() {
     simulated(true, |rig, _| {
         let pool = rig.pool(2 * MIB);

@@ -26,6 +26,14 @@ fn with_no_labels_the_report_is_one_line() {
 }
 
 #[test]
+fn a_request_above_the_limit_does_not_reach_the_source() {
+    let source = Checked::new(true, GIB);
+    let pool = Pool::builder().limit(8 * PAGE).build(source.clone()).unwrap();
+    out_of_memory(pool.alloc(1 << 50));
+    assert!(source.books().regions.is_empty());
+}
+
+#[test]
 fn the_report_adds_up_live_blocks_by_label() {
     let pool = pool();
     let stream = pool.create_stream().unwrap();

@@ -59,6 +59,9 @@ impl Supply {
         arena: &Arena,
         need: Need,
     ) -> Result<Option<Placement>> {
+        if self.store.limit.is_some_and(|limit| need.size > limit) {
+            return Ok(None);
+        }
         if !self.graphs.is_capturing() {
             core.limbo.lock().poll(&mut self.litter.blocks)?;
             self.inherit(core, arena)?;
