@@ -1,0 +1,131 @@
+//! Which calls are allowed while a stream is being captured.
+//!
+//! Each call is tried in each mode, on the capturing thread and on another. An answer is the
+//! call's status and then that of `cuStreamEndCapture`, which tells whether the capture survived.
+
+use std::ffi::c_void;
+use std::time::Duration;
+use std::{ptr, thread};
+
+use accel_device_sys::cuda::*;
+use anyhow::Result;
+
+use crate::linux::driver::{Driver, Gpu, PAGE, READ_WRITE, code, on_gpu, page};
+use crate::linux::runner::Probe;
+
+/// Made before each capture, so that a call can use up any of it.
+struct Props {
+    /// Its first page is mapped, and its second is not.
+    base: u64,
+    handle: u64,
+    block: u64,
+    pinned: *mut c_void,
+    /// Idle, and no part of the capture.
+    stream: CUstream,
+    /// Recorded on that stream.
+    event: CUevent,
+}
+
+// SAFETY: the driver's handles may be used on any thread.
+unsafe impl Sync for Props {}
+
+macro_rules! cases {
+    ($gpu:ident, $props:ident: $($function:ident($($argument:expr),*) $($which:literal)?,)*) => {
+        &[$((concat!(stringify!($function) $(, " of ", $which)?), |driver| {
+            #[allow(unused_variables)]
+            in_every_mode(driver, |$gpu, $props| call!($gpu, $function($($argument),*)))
+        })),*]
+    };
+}
+
+pub const PROBE: Probe = Probe {
+    name: "capture",
+    cases: cases! { gpu, props:
+        cuMemAddressReserve(&mut 0, PAGE, 0, 0, 0),
+        cuMemCreate(&mut 0, PAGE, &on_gpu(), 0),
+        cuMemMap(page(props.base, 1), PAGE, 0, props.handle, 0),
+        cuMemSetAccess(props.base, PAGE, &READ_WRITE, 1),
+        cuMemUnmap(props.base, PAGE),
+        cuMemRelease(props.handle),
+        cuMemAlloc_v2(&mut 0, PAGE),
+        cuMemFree_v2(props.block),
+        cuMemHostAlloc(&mut ptr::null_mut(), 4096, 0),
+        cuMemFreeHost(props.pinned),
+        cuMemGetInfo_v2(&mut 0, &mut 0),
+        cuEventQuery(props.event),
+        cuEventSynchronize(props.event),
+        cuEventRecord(props.event, props.stream) "another stream",
+        cuEventCreate(&mut ptr::null_mut(), CU_EVENT_DISABLE_TIMING),
+        cuEventDestroy_v2(props.event),
+        cuStreamCreate(&mut ptr::null_mut(), CU_STREAM_NON_BLOCKING),
+        cuStreamDestroy_v2(props.stream) "another stream",
+        cuStreamQuery(props.stream) "another stream",
+        cuStreamSynchronize(props.stream) "another stream",
+        cuStreamQuery(gpu.stream) "the captured stream",
+        cuStreamSynchronize(gpu.stream) "the captured stream",
+        cuStreamWaitEvent(gpu.stream, props.event, 0) "an outside event",
+        cuCtxSynchronize(),
+        cuMemsetD8Async(props.block, 0, 16, CU_STREAM_LEGACY) "the legacy stream",
+        cuMemcpyHtoD_v2(props.block, props.pinned, 16),
+    },
+};
+
+type Call = fn(&Gpu, &Props) -> Result<(), CallError>;
+
+/// The capture's mode, and whether the caller sets its own to relaxed around the call.
+const MODES: [(&str, CUstreamCaptureMode, bool); 4] = [
+    ("global", CU_STREAM_CAPTURE_MODE_GLOBAL, false),
+    ("thread-local", CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, false),
+    ("relaxed", CU_STREAM_CAPTURE_MODE_RELAXED, false),
+    ("global, caller relaxed", CU_STREAM_CAPTURE_MODE_GLOBAL, true),
+];
+
+fn in_every_mode(driver: &Driver, call: Call) -> Result<()> {
+    let gpu = &driver.start()?;
+    for (place, elsewhere) in [("this thread", false), ("another thread", true)] {
+        let mut answers = Vec::new();
+        for (name, mode, relax) in MODES {
+            let props = &Props::new(gpu)?;
+            call!(gpu, cuStreamBeginCapture_v2(gpu.stream, mode))?;
+            gpu.stall(Duration::ZERO)?;
+            let attempt = || attempt(gpu, props, call, relax);
+            let status = match elsewhere {
+                true => thread::scope(|scope| scope.spawn(attempt).join().expect("no panic")),
+                false => attempt(),
+            }?;
+            let ended = call!(gpu, cuStreamEndCapture(gpu.stream, &mut ptr::null_mut()));
+            answers.push(format!("{name} {status}/{}", code(ended)));
+        }
+        println!("on {place} = {}", answers.join("; "));
+    }
+    Ok(())
+}
+
+fn attempt(gpu: &Gpu, props: &Props, call: Call, relax: bool) -> Result<String> {
+    call!(gpu, cuCtxSetCurrent(gpu.context))?;
+    if !relax {
+        return Ok(code(call(gpu, props)));
+    }
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    call!(gpu, cuThreadExchangeStreamCaptureMode(&mut mode))?;
+    let status = code(call(gpu, props));
+    call!(gpu, cuThreadExchangeStreamCaptureMode(&mut mode))?;
+    Ok(status)
+}
+
+impl Props {
+    fn new(gpu: &Gpu) -> Result<Self> {
+        let props = Self {
+            base: gpu.reserve(2 * PAGE)?,
+            handle: gpu.create(PAGE)?,
+            block: get!(gpu, cuMemAlloc_v2(PAGE))?,
+            pinned: get!(gpu, cuMemHostAlloc(4096, 0))?,
+            stream: get!(gpu, cuStreamCreate(CU_STREAM_NON_BLOCKING))?,
+            event: gpu.event()?,
+        };
+        gpu.map(props.base, PAGE)?;
+        call!(gpu, cuEventRecord(props.event, props.stream))?;
+        call!(gpu, cuCtxSynchronize())?;
+        Ok(props)
+    }
+}

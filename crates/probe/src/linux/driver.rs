@@ -1,0 +1,205 @@
+//! The bare driver, and the few objects that most cases need.
+//!
+//! Cases free little of what they make: their process is short.
+
+use std::ffi::{CString, c_void};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{env, ptr};
+
+use accel_device::sim::Sim;
+use accel_device_sys::cuda::*;
+use anyhow::{Context, Result};
+
+/// Calls the driver.
+macro_rules! call {
+    ($driver:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let cuda = $driver.cuda;
+        // SAFETY: every host pointer that a case passes is valid for the call. Beyond that, cases
+        // break the driver's rules on purpose, in a process that exists for nothing else.
+        unsafe { cuda.$function($($argument),*) }
+    }};
+}
+
+/// Calls a function whose first parameter is its output, and gives that.
+macro_rules! get {
+    ($driver:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let mut output = Default::default();
+        call!($driver, $function(&mut output, $($argument),*)).map(|()| output)
+    }};
+}
+
+/// Prints a call's status as the answer to a question, and gives whether it succeeded.
+macro_rules! ask {
+    ($driver:expr, $function:ident($($argument:expr),* $(,)?) $(, $question:expr)?) => {{
+        let question = [stringify!($function) $(, $question)?].join(", ");
+        $crate::linux::driver::answer(&question, call!($driver, $function($($argument),*)))
+    }};
+}
+
+pub const MIB: usize = 1 << 20;
+/// The granularity of every GPU so far.
+pub const PAGE: usize = 2 * MIB;
+
+const PTX: &str = include_str!("../../../../tests/support/kernels.ptx");
+/// As GKE has it, off the loader's path.
+const OFF_PATH: &str = "/usr/local/nvidia/lib64/libcuda.so.1";
+
+const FIRST_GPU: CUmemLocation = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: 0 };
+pub const READ_WRITE: CUmemAccessDesc =
+    CUmemAccessDesc { location: FIRST_GPU, flags: CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+
+pub fn on_gpu() -> CUmemAllocationProp {
+    let type_ = CU_MEM_ALLOCATION_TYPE_PINNED;
+    CUmemAllocationProp { type_, location: FIRST_GPU, ..Default::default() }
+}
+
+/// The address of a page, counted from `base`.
+pub fn page(base: u64, index: u64) -> u64 {
+    base + index * PAGE as u64
+}
+
+pub fn code(outcome: Result<(), CallError>) -> String {
+    match outcome.map_err(CallError::status) {
+        Ok(()) => "0".to_owned(),
+        Err(Some(status)) => status.0.to_string(),
+        Err(None) => "missing".to_owned(),
+    }
+}
+
+pub fn answer(question: &str, outcome: Result<(), CallError>) -> bool {
+    println!("{question} = {}", code(outcome));
+    outcome.is_ok()
+}
+
+/// Loaded, and not yet initialised.
+pub struct Driver {
+    pub cuda: &'static Library,
+    sim: Option<Sim>,
+    started: AtomicBool,
+}
+
+impl Driver {
+    pub fn load(simulated: bool) -> Result<Self> {
+        let sim = simulated.then(|| Sim::builder().build()).transpose()?;
+        if let Some(sim) = &sim {
+            sim.kernel("stall", &[8], |_| Ok(()));
+            sim.kernel("add", &[8, 8, 8, 4], |launch| {
+                launch.read::<u32>(launch.param(0), 1).map(drop)
+            });
+        }
+        let chosen = sim.as_ref().map(|sim| sim.library_path().into());
+        let chosen = chosen.or(env::var_os("ACCEL_CUDA_LIBRARY").filter(|path| !path.is_empty()));
+        // SAFETY: each of these is a CUDA driver.
+        let cuda = unsafe {
+            match chosen {
+                Some(path) => Library::open(path),
+                None => Library::open("libcuda.so.1")
+                    .or_else(|why| Library::open(OFF_PATH).map_err(|_| why)),
+            }
+        }?;
+        Ok(Self { cuda, sim, started: AtomicBool::new(false) })
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.sim.is_some() || self.cuda.has("accel_sim_controls")
+    }
+
+    /// Makes the first GPU's primary context current.
+    pub fn start(&self) -> Result<Gpu<'_>> {
+        call!(self, cuInit(0))?;
+        let context = get!(self, cuDevicePrimaryCtxRetain(0))?;
+        call!(self, cuCtxSetCurrent(context))?;
+        self.started.store(true, Relaxed);
+        let module = get!(self, cuModuleLoadData(CString::new(PTX)?.as_ptr().cast()))?;
+        let gpu = Gpu {
+            driver: self,
+            context,
+            module,
+            stall: get!(self, cuModuleGetFunction(module, c"stall".as_ptr()))?,
+            stream: get!(self, cuStreamCreate(CU_STREAM_NON_BLOCKING))?,
+        };
+        // The driver may load a kernel only at its first launch.
+        gpu.stall(Duration::ZERO).context("cannot launch a kernel")?;
+        call!(self, cuCtxSynchronize())?;
+        Ok(gpu)
+    }
+
+    /// The status that has ruined the context, if one has.
+    pub fn sticky_fault(&self) -> Option<u32> {
+        let outcome = self.started.load(Relaxed).then(|| call!(self, cuCtxSynchronize()))?;
+        outcome.err()?.status().filter(|status| status.is_sticky()).map(|status| status.0)
+    }
+}
+
+pub struct Gpu<'a> {
+    driver: &'a Driver,
+    pub context: CUcontext,
+    pub module: CUmodule,
+    pub stall: CUfunction,
+    /// Does not wait for the legacy stream.
+    pub stream: CUstream,
+}
+
+// SAFETY: the driver's handles may be used on any thread.
+unsafe impl Sync for Gpu<'_> {}
+
+impl Deref for Gpu<'_> {
+    type Target = Driver;
+
+    fn deref(&self) -> &Driver {
+        self.driver
+    }
+}
+
+impl Gpu<'_> {
+    /// Keeps `self.stream` busy.
+    pub fn stall(&self, time: Duration) -> Result<(), CallError> {
+        self.launch(self.stall, [1, 1], &mut [time.as_nanos() as u64])
+    }
+
+    /// A parameter of four bytes is read from the low half of its word.
+    pub fn launch(
+        &self,
+        kernel: CUfunction,
+        [blocks, threads]: [u32; 2],
+        words: &mut [u64],
+    ) -> Result<(), CallError> {
+        let mut pointers: Vec<*mut c_void> =
+            words.iter_mut().map(|word| ptr::from_mut(word).cast()).collect();
+        let (on, arguments, extra) = (self.stream, pointers.as_mut_ptr(), ptr::null_mut());
+        call!(self, cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, on, arguments, extra))
+    }
+
+    pub fn reserve(&self, bytes: usize) -> Result<u64, CallError> {
+        get!(self, cuMemAddressReserve(bytes, 0, 0, 0))
+    }
+
+    pub fn create(&self, bytes: usize) -> Result<u64, CallError> {
+        get!(self, cuMemCreate(bytes, &on_gpu(), 0))
+    }
+
+    /// Maps new memory, and grants no access to it.
+    pub fn map(&self, address: u64, bytes: usize) -> Result<(), CallError> {
+        let handle = self.create(bytes)?;
+        call!(self, cuMemMap(address, bytes, 0, handle, 0))?;
+        call!(self, cuMemRelease(handle))
+    }
+
+    /// Reserves 32 pages, and makes the first four usable as two mappings of two pages each.
+    pub fn two_mappings(&self) -> Result<u64, CallError> {
+        let base = self.reserve(32 * PAGE)?;
+        self.map(base, 2 * PAGE)?;
+        self.map(page(base, 2), 2 * PAGE)?;
+        call!(self, cuMemSetAccess(base, 4 * PAGE, &READ_WRITE, 1)).map(|()| base)
+    }
+
+    pub fn event(&self) -> Result<CUevent, CallError> {
+        get!(self, cuEventCreate(CU_EVENT_DISABLE_TIMING))
+    }
+
+    pub fn free_memory(&self) -> Result<usize, CallError> {
+        get!(self, cuMemGetInfo_v2(&mut 0))
+    }
+}

@@ -1,0 +1,154 @@
+//! `devices list`, `holders` and `doctor` against nvidia-smi, while a process and then its
+//! orphaned child hold the first GPU.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::orphan::Family;
+use super::smi;
+
+const ORPHANS: &str = "cuda.orphan-holders";
+
+pub fn check(devices: &Path, simulated: bool) -> Result<()> {
+    let (devices, mut score) = (Devices(devices), Score::default());
+    score.add("the list agrees with nvidia-smi", devices.lists_as_smi_does());
+    score.add("doctor finds no error on a GPU that works", devices.finds_no_error());
+
+    let mut family = Family::start(simulated)?;
+    let parent = family.parent();
+    score.add("a process that holds memory is named", devices.names(parent, true));
+    score.add("nvidia-smi knows of no other holder", devices.covers_smi());
+    score.add("doctor does not call that process an orphan", devices.blames(parent, false));
+
+    let child = family.orphan()?;
+    score.add("its orphaned child is named", devices.names(child, true));
+    score.add("the dead parent is not", devices.names(parent, false));
+    score.add("doctor names the orphan", devices.blames(child, true));
+
+    family.end();
+    score.add("the child is not named once it has gone", devices.names(child, false));
+    score.finish()
+}
+
+/// Reports as Rust's test harness does, so that `run.sh` counts both alike.
+#[derive(Default)]
+struct Score {
+    passed: u32,
+    failed: u32,
+}
+
+impl Score {
+    fn add(&mut self, claim: &str, outcome: Result<()>) {
+        match &outcome {
+            Ok(()) => println!("test {claim} ... ok"),
+            Err(why) => println!("test {claim} ... FAILED: {why:#}"),
+        }
+        *(if outcome.is_ok() { &mut self.passed } else { &mut self.failed }) += 1;
+    }
+
+    fn finish(self) -> Result<()> {
+        let Self { passed, failed } = self;
+        let verdict = if failed == 0 { "ok" } else { "FAILED" };
+        println!("test result: {verdict}. {passed} passed; {failed} failed");
+        ensure!(failed == 0, "{failed} checks failed");
+        Ok(())
+    }
+}
+
+/// The `devices` command.
+struct Devices<'a>(&'a Path);
+
+impl Devices<'_> {
+    /// Exit status 1 still comes with a report.
+    fn report(&self, arguments: &[&str]) -> Result<Value> {
+        let mut command = Command::new(self.0);
+        let output = command.args(arguments).arg("--json").stderr(Stdio::inherit()).output()?;
+        let name = format!("devices {}", arguments.join(" "));
+        let report: Value = serde_json::from_slice(&output.stdout).with_context(|| {
+            format!("`{name}` gave no report, and ended with {}", output.status)
+        })?;
+        println!("{name}: {report}");
+        Ok(report)
+    }
+
+    fn first_gpu(&self) -> Result<Value> {
+        let list = self.report(&["list"])?;
+        let mut all =
+            items(&list, "platforms")?.iter().flat_map(|it| items(it, "devices")).flatten();
+        all.find(|device| device["id"] == "cuda:0").cloned().context("cuda:0 is not listed")
+    }
+
+    fn lists_as_smi_does(&self) -> Result<()> {
+        let gpu = self.first_gpu()?;
+        let rows = smi::query("--query-gpu=uuid,name,pci.bus_id,memory.total")?;
+        let row = rows.iter().find(|row| gpu["uuid"] == *row[0]).map(Vec::as_slice);
+        let Some([_, name, bus, mib]) = row else { anyhow::bail!("its UUID is not in {rows:?}") };
+        ensure!(gpu["name"] == **name, "nvidia-smi has the name {name}");
+        let address = gpu["pci_address"].as_str().context("it has no PCI address")?;
+        ensure!(bus.to_lowercase().ends_with(address), "nvidia-smi has the address {bus}");
+        // nvidia-smi also counts what the driver keeps for itself.
+        let ours = gpu["memory_bytes"].as_f64().context("it has no size")? / f64::from(1 << 20);
+        ensure!((0.9..1.001).contains(&(ours / mib.parse::<f64>()?)), "nvidia-smi has {mib} MiB");
+        Ok(())
+    }
+
+    /// The first GPU's state, and the pids of its holders.
+    fn holders(&self) -> Result<(Value, Vec<u64>)> {
+        let report = self.report(&["holders", "cuda:0"])?;
+        let gpu = items(&report, "devices")?.first().context("no device is reported")?;
+        let pids = items(gpu, "holders")?.iter().filter_map(|holder| holder["pid"].as_u64());
+        Ok((gpu["state"].clone(), pids.collect()))
+    }
+
+    fn names(&self, pid: u32, expected: bool) -> Result<()> {
+        let (state, pids) = self.holders()?;
+        ensure!(
+            pids.contains(&pid.into()) == expected,
+            "it is {pid}, and the holders are {pids:?}"
+        );
+        ensure!(!expected || state == "busy", "the state is {state}");
+        Ok(())
+    }
+
+    /// In a container nvidia-smi may give the host's pids, and then only the counts compare.
+    fn covers_smi(&self) -> Result<()> {
+        let uuid = self.first_gpu()?["uuid"].clone();
+        let rows = smi::query("--query-compute-apps=gpu_uuid,pid")?;
+        let on_this_gpu = rows.iter().filter(|row| uuid == *row[0]);
+        let theirs: Vec<u64> = on_this_gpu.filter_map(|row| row.get(1)?.parse().ok()).collect();
+        let (_, ours) = self.holders()?;
+        println!("nvidia-smi's pids: {theirs:?}");
+        ensure!(!theirs.is_empty(), "nvidia-smi lists no process here, so nothing was compared");
+        let agree = match theirs.iter().any(|pid| ours.contains(pid)) {
+            true => theirs.iter().all(|pid| ours.contains(pid)),
+            false => theirs.len() <= ours.len(),
+        };
+        ensure!(agree, "we have {ours:?}");
+        Ok(())
+    }
+
+    fn finds_no_error(&self) -> Result<()> {
+        ensure!(!smi::query("--query-gpu=uuid")?.is_empty(), "nvidia-smi lists no GPU");
+        let report = self.report(&["doctor"])?;
+        let error = items(&report, "findings")?.iter().find(|it| it["severity"] == "error");
+        error.map_or(Ok(()), |finding| Err(anyhow::anyhow!("it finds {}", finding["code"])))
+    }
+
+    fn blames(&self, pid: u32, expected: bool) -> Result<()> {
+        let report = self.report(&["doctor"])?;
+        let mut orphans = items(&report, "findings")?.iter().filter(|it| it["code"] == ORPHANS);
+        let has_pid = |text: String| {
+            text.split(|c: char| !c.is_ascii_digit()).any(|number| number == pid.to_string())
+        };
+        let blamed = orphans.any(|finding| has_pid(finding.to_string()));
+        ensure!(blamed == expected, "{ORPHANS} {} {pid}", if blamed { "names" } else { "lacks" });
+        Ok(())
+    }
+}
+
+fn items<'a>(object: &'a Value, key: &str) -> Result<&'a Vec<Value>> {
+    object[key].as_array().with_context(|| format!("the report has no {key}"))
+}
