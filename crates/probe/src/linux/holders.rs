@@ -109,7 +109,8 @@ impl Devices<'_> {
             pids.contains(&pid.into()) == expected,
             "it is {pid}, and the holders are {pids:?}"
         );
-        ensure!(!expected || state == "busy", "the state is {state}");
+        // An empty list proves nothing if the command could not look.
+        ensure!(state == "busy" || (state == "free" && !expected), "the state is {state}");
         Ok(())
     }
 
