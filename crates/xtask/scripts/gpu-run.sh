@@ -1,32 +1,70 @@
 #!/usr/bin/env bash
-# Usage: run.sh OUT_DIR [PART...]
+# Usage: run.sh [--simulated] OUT_DIR [PART...]
 #
 # Runs accel-device's GPU suite: the named parts, or all of them. It needs no Rust and no network,
 # and changes no setting of the card. It exits 1 if a part fails, runs out of time or tests nothing.
-# PART_SECONDS, if set, replaces each part's time limit.
+# With --simulated it uses the simulated driver in place of a GPU, and gives no timing.
+# PART_SECONDS and TOTAL_SECONDS, if set, replace each part's time limit and that of the whole.
 #
-# OUT_DIR gets three files, each of which names the GPU, the driver and the commit:
+# OUT_DIR gets these files, each of which names the GPU, the driver and the commit:
 #   summary.txt    the table that is printed last
 #   output.log     all that the parts printed
 #   results.jsonl  one line for each JSON report
+#   speed.md       the benchmark's tables
+#   probes.txt     the probes' answers
+#   codes.diff     where the driver's statuses differ from the simulated driver's
 
 # shellcheck disable=SC2317  # Parts are called by name.
 set -uo pipefail
 
-# To add a part, list it here with its limit in seconds, and write its function.
-PARTS=(list:30 conformance:240 speed:240 replay:300)
+# To add a part, list it here with its limit in seconds, and write its function. The limits add up
+# to more than the whole may take, so what matters most comes first.
+PARTS=(list:20 conformance:100 speed:170 stress:70 example:15 codes:80 costs:50 holders:40
+    replay:70 frameworks:70)
+: "${TOTAL_SECONDS:=460}"
 
 part_list() {
     check devices list --require cuda
     report list devices list --require cuda --json
+    keep probes.txt check probe machine
 }
 
 part_conformance() {
-    rust_tests conformance --ignored gpu:: --test-threads=1
+    rust_tests conformance 4 40
 }
 
 part_speed() {
-    check gpu --bench --require-gpu --traces "$BUNDLE/traces"
+    keep speed.md check gpu --bench --require-gpu --traces "$BUNDLE/traces"
+}
+
+# One at a time, since a test fills the GPU.
+part_stress() {
+    rust_tests stress 1 40
+}
+
+# With no GPU the example succeeds on the host.
+part_example() {
+    skip_if_simulated "it runs PTX" && return
+    run vector_add | tee "$SCRATCH/example" && grep -q ' on cuda:0 ' "$SCRATCH/example"
+    tally_status $?
+}
+
+part_codes() {
+    keep probes.txt check probe ${SIMULATED:+--simulated} codes | tee "$SCRATCH/driver"
+    check probe --simulated codes >"$SCRATCH/simulator"
+    # With 1, diff only says that they differ, which is the answer.
+    keep codes.diff diff -U0 --label simulator --label driver "$SCRATCH"/{simulator,driver} ||
+        (($? == 1))
+}
+
+part_costs() {
+    keep probes.txt check probe ${SIMULATED:+--simulated} costs
+}
+
+part_holders() {
+    skip_if_simulated "it needs device nodes and nvidia-smi" && return
+    run probe holders "$BUNDLE/bin/devices" | tee "$SCRATCH/holders"
+    tally_tests $? "$(<"$SCRATCH/holders")"
 }
 
 part_replay() {
@@ -34,12 +72,47 @@ part_replay() {
     for trace in "$BUNDLE"/traces/*.trace.gz; do
         report "replay $(basename "$trace" .trace.gz)" \
             devices replay "$trace" --device cuda:0 --verify --json
+        # The rest would add only time.
+        [[ -z $SIMULATED ]] || break
     done
 }
 
-# What parts are made of. Each runs a program of the bundle, and counts what passed and failed.
+part_frameworks() {
+    skip_if_simulated "they need a real driver" && return
+    local probe
+    for probe in torch:null torch:cudnn cupy:null; do
+        if python3 -c "import importlib.util as u; exit(not u.find_spec('${probe%:*}'))"; then
+            keep probes.txt timeout --foreground 40 python3 -u "$BUNDLE/bin/frameworks.py" "$probe"
+            tally_status $?
+        else
+            skip "Python has no ${probe%:*}"
+        fi
+    done
+}
+
+# What parts are made of. They run the bundle's programs, and count what passed and failed.
 
 tally() { echo "$1 $2" >>"$SCRATCH/tally"; }
+
+tally_status() { tally $(($1 == 0)) $(($1 != 0)); }
+
+# tally_tests STATUS OUTPUT: counts what a test harness reports. A crash, or no test, is a failure.
+tally_tests() {
+    local passed=0 failed=0
+    if [[ $(grep '^test result: ' <<<"$2" | tail -n 1) =~ ([0-9]+)\ passed\;\ ([0-9]+) ]]; then
+        passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]}
+    fi
+    if ((failed == 0 && ($1 != 0 || passed == 0))); then
+        echo "the program passed $passed tests and exited with $1"
+        failed=1
+    fi
+    tally "$passed" "$failed"
+}
+
+# Says why something was left out. That is never counted as passed.
+skip() { echo "skipped: $1" | tee -a "$SCRATCH/skipped"; }
+
+skip_if_simulated() { [[ -n $SIMULATED ]] && skip "$1"; }
 
 run() {
     echo "\$ $*" >&2
@@ -48,31 +121,50 @@ run() {
 
 # check PROGRAM ARGUMENT...: passes if the program succeeds.
 check() {
-    if run "$@"; then tally 1 0; else tally 0 1; fi
+    run "$@"
+    tally_status $?
+}
+
+# keep FILE COMMAND...: also adds the command's output to a result file, as it comes.
+keep() {
+    [[ -e $OUT_DIR/$1 ]] || printf '%s\n\n' "$MACHINE" >"$OUT_DIR/$1"
+    "${@:2}" | tee -a "$OUT_DIR/$1"
 }
 
 # report NAME PROGRAM ARGUMENT...: a check that also keeps the JSON that the program prints.
 report() {
     local json
     json=$(check "${@:2}")
+    [[ -z $SIMULATED ]] || json=$(sed -E 's/("ns_per_event": *)[^,]*/\1"simulated"/' <<<"$json")
     echo "$json"
     [[ $json == \{*\} ]] || json=null
     echo "{\"name\": $(quote "$1"), $MACHINE_JSON, \"report\": ${json//$'\n'/}}" \
         >>"$OUT_DIR/results.jsonl"
 }
 
-# rust_tests PROGRAM ARGUMENT...: counts each test. A crash, or no test at all, is a failure.
+# rust_tests PROGRAM JOBS SECONDS: gives each test a process and that much time, so that a crash,
+# a hang or a ruined context costs only that test. JOBS of them run at once.
 rust_tests() {
-    local status=0 passed=0 failed=0
-    run "$@" | tee "$SCRATCH/tests" || status=$?
-    if [[ $(grep '^test result: ' "$SCRATCH/tests" | tail -n 1) =~ ([0-9]+)\ passed\;\ ([0-9]+) ]]; then
-        passed=${BASH_REMATCH[1]} failed=${BASH_REMATCH[2]}
+    local which=(--ignored gpu::) tests job
+    # These are the same tests, with stand-ins for their kernels.
+    [[ -z $SIMULATED ]] || which=(--include-ignored sim::)
+    mapfile -t tests < <(run "$1" --list "${which[@]}" | sed -n 's/: test$//p')
+    for ((job = 0; job < $2; job++)); do
+        for ((; job < ${#tests[@]}; job += $2)); do rust_test "$1" "$3" "${tests[job]}"; done &
+    done
+    wait
+}
+
+rust_test() {
+    local output status=0
+    output=$(timeout --foreground --kill-after=2 "$2" \
+        "$BUNDLE/bin/$1" --include-ignored --exact "$3" --nocapture 2>&1) || status=$?
+    if ((status == 0)); then
+        grep -v -e '^$' -e '^running ' -e '^test result: ' <<<"$output"
+    else
+        printf '%s\n' "FAILED with $status: $3" "$output"
     fi
-    if ((failed == 0 && (status != 0 || passed == 0))); then
-        echo "$1 passed $passed tests and exited with $status"
-        failed=1
-    fi
-    tally "$passed" "$failed"
+    tally_tests "$status" "$output"
 }
 
 # The runner.
@@ -92,8 +184,12 @@ ask_nvidia_smi() {
 
 describe_machine() {
     local gpu driver commit
-    gpu=$(ask_nvidia_smi name)
-    driver=$(ask_nvidia_smi driver_version)${ACCEL_CUDA_LIBRARY:+, through $ACCEL_CUDA_LIBRARY}
+    if [[ -n $SIMULATED ]]; then
+        gpu=simulated driver=simulated
+    else
+        gpu=$(ask_nvidia_smi name)
+        driver=$(ask_nvidia_smi driver_version)${ACCEL_CUDA_LIBRARY:+, through $ACCEL_CUDA_LIBRARY}
+    fi
     commit=$(<"$BUNDLE/bundle-commit")
     MACHINE="GPU: $gpu; driver: $driver; commit: $commit"
     MACHINE_JSON=$(printf '"gpu": %s, "driver": %s, "commit": %s' \
@@ -108,38 +204,51 @@ limit_of() {
     return 1
 }
 
-row() { printf '%-14s %-12s %6s %6s %7s\n' "$@" >>"$OUT_DIR/summary.txt"; }
+row() {
+    printf '%-12s %-11s %6s %6s %9s%s\n' "${@:1:5}" "${6:+  $6}" >>"$OUT_DIR/summary.txt"
+}
 
 run_part() {
-    local name=$1 started=$SECONDS status=0 passed=0 failed=0 result=ok p f
-    echo "== $name"
+    local name=$1 log=$OUT_DIR/output.log started=$SECONDS limit first_line
+    local status=0 passed=0 failed=0 result=ok p f
+    limit=$(limit_of "$name")
+    ((limit <= TOTAL_SECONDS - SECONDS)) || limit=$((TOTAL_SECONDS - SECONDS))
+    echo "== $name" | tee -a "$log"
+    first_line=$(($(wc -l <"$log") + 1))
     : >"$SCRATCH/tally"
-    # In the background, so that an interrupt reaches the trap while the part runs.
-    timeout --kill-after=5 "$(limit_of "$name")" bash "$0" --part "$name" \
-        </dev/null >"$SCRATCH/output" 2>&1 &
-    wait $! || status=$?
+    : >"$SCRATCH/skipped"
+    if ((limit > 0)); then
+        # In the background, so that an interrupt reaches the trap while the part runs.
+        timeout --kill-after=5 "$limit" bash "$0" --part "$name" </dev/null >>"$log" 2>&1 &
+        wait $! || status=$?
+    fi
     while read -r p f; do ((passed += p, failed += f)); done <"$SCRATCH/tally"
 
-    if ((status == 124 || status == 137)); then
+    if ((limit <= 0)); then
+        result="NO TIME"
+    elif ((status == 124 || status == 137)); then
         result="TIMED OUT"
     elif ((status != 0 || failed > 0)); then
         result=FAILED
     elif ((passed == 0)); then
-        result="RAN NOTHING"
+        [[ -s $SCRATCH/skipped ]] && result=skipped || result="RAN NOTHING"
     fi
-    row "$name" "$result" "$passed" "$failed" $((SECONDS - started))
-    { echo "== $name" && cat "$SCRATCH/output"; } >>"$OUT_DIR/output.log"
-    [[ $result == ok ]] && return
-    tail -n 40 "$SCRATCH/output"
+    row "$name" "$result" "$passed" "$failed" "${SIMULATED:-$((SECONDS - started))}" \
+        "$(sort -u "$SCRATCH/skipped" | paste -sd ' ')"
+    [[ $result == ok || $result == skipped ]] && return
+    tail -n "+$first_line" "$log" | tail -n 20 | cut -c -200
     return 1
 }
 
 usage() {
-    echo "${1:+$1$'\n'}usage: run.sh OUT_DIR [PART...]    (parts: ${PARTS[*]%:*})" >&2
+    [[ -z ${1:-} ]] || echo "$1" >&2
+    echo "usage: run.sh [--simulated] OUT_DIR [PART...]    (parts: ${PARTS[*]%:*})" >&2
     exit 2
 }
 
 main() {
+    SIMULATED=
+    [[ ${1:-} != --simulated ]] || { SIMULATED=simulated && shift; }
     [[ ${1:--} != -* ]] || usage
     OUT_DIR=$1
     shift
@@ -151,9 +260,17 @@ main() {
     mkdir -p "$OUT_DIR" && SCRATCH=$(mktemp -d) || exit 2
     trap 'rm -rf "$SCRATCH"' EXIT
     trap 'kill "${!:-}" 2>/dev/null; exit 130' INT TERM
+    # Some probes may crash, and a program that is stopped leaves its temporary files.
+    ulimit -c 0
+    export TMPDIR=$SCRATCH
+    if [[ -n $SIMULATED ]]; then
+        export ACCEL_CUDA_LIBRARY=$SCRATCH/libcuda-sim.so
+        "$BUNDLE/bin/probe" write-simulator "$ACCEL_CUDA_LIBRARY" || exit 2
+    fi
     describe_machine
-    export BUNDLE OUT_DIR SCRATCH MACHINE_JSON
+    export BUNDLE OUT_DIR SCRATCH SIMULATED MACHINE MACHINE_JSON
 
+    rm -f "$OUT_DIR"/{speed.md,probes.txt,codes.diff}
     echo "$MACHINE" | tee "$OUT_DIR/output.log" >"$OUT_DIR/summary.txt" || exit 2
     echo "{\"name\": \"machine\", $MACHINE_JSON}" >"$OUT_DIR/results.jsonl"
     row part result passed failed seconds

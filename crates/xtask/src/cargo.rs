@@ -1,5 +1,6 @@
 //! Asks Cargo to build things, and where it put them.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -20,12 +21,21 @@ pub const DEVICES: Program =
 impl Program {
     /// Builds the program under a Cargo profile, and returns its path.
     pub fn build(&self, sh: &Shell, profile: &str) -> Result<PathBuf> {
-        let Self { name, selection } = *self;
+        Build::run(sh, profile, self.selection)?.executable(self.name)
+    }
+}
+
+/// What one `cargo build` reported.
+pub struct Build(String);
+
+impl Build {
+    pub fn run(sh: &Shell, profile: &str, selection: &[impl AsRef<OsStr>]) -> Result<Self> {
         let format = "--message-format=json-render-diagnostics";
-        let messages =
-            cmd!(sh, "cargo build {format} --profile={profile} {selection...}").read()?;
-        messages
-            .lines()
+        Ok(Self(cmd!(sh, "cargo build {format} --profile={profile} {selection...}").read()?))
+    }
+
+    pub fn executable(&self, name: &str) -> Result<PathBuf> {
+        (self.0.lines())
             .filter_map(|line| serde_json::from_str::<Value>(line).ok())
             .filter(|message| message["target"]["name"] == name)
             .find_map(|message| message["executable"].as_str().map(PathBuf::from))

@@ -9,16 +9,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::cargo::{self, Program};
+use crate::cargo;
 
-const PROGRAMS: &[Program] = &[
-    cargo::DEVICES,
-    Program {
-        name: "conformance",
-        selection: &["--package=accel-device", "--features=sim", "--test=conformance"],
-    },
-    Program { name: "gpu", selection: &["--package=accel-device-benches", "--bench=gpu"] },
+/// The kind and name of each Cargo target.
+const PROGRAMS: &[(&str, &str)] = &[
+    ("bin", "devices"),
+    ("bin", "probe"),
+    ("test", "conformance"),
+    ("test", "stress"),
+    ("example", "vector_add"),
+    ("bench", "gpu"),
 ];
+
+/// Copied as they are.
+const FILES: &[&str] = &["crates/probe/frameworks.py", "crates/probe/hooks.c"];
 
 const MIB: u64 = 1 << 20;
 const SIZE_LIMIT: u64 = 40 * MIB;
@@ -26,7 +30,7 @@ const SIZE_LIMIT: u64 = 40 * MIB;
 /// Holds the commit for `run.sh`, and marks a folder as a bundle that may be replaced.
 const COMMIT_FILE: &str = "bundle-commit";
 
-pub fn pack(sh: &Shell, dir: Option<PathBuf>) -> Result<()> {
+pub fn pack(sh: &Shell, dir: Option<PathBuf>, profile: &str) -> Result<()> {
     let dir = match dir {
         Some(dir) => dir,
         None => cargo::target_dir(sh)?.join("gpu-bundle"),
@@ -39,16 +43,19 @@ pub fn pack(sh: &Shell, dir: Option<PathBuf>) -> Result<()> {
     );
 
     // Building comes first, so that a failed build leaves the last bundle whole.
-    let executables: Vec<PathBuf> =
-        PROGRAMS.iter().map(|program| program.build(sh, "release")).collect::<Result<_>>()?;
+    // One build for all, with the features of `cargo test --workspace`, compiles each crate once.
+    let targets = PROGRAMS.iter().map(|(kind, name)| format!("--{kind}={name}"));
+    let selection: Vec<String> = targets.chain(["--workspace".to_owned()]).collect();
+    let built = cargo::Build::run(sh, profile, &selection)?;
 
     sh.write_file(dir.join(COMMIT_FILE), commit(sh) + "\n")?;
     sh.copy_file("crates/xtask/scripts/gpu-run.sh", dir.join("run.sh"))?;
     let bin = fresh_dir(sh, dir.join("bin"))?;
-    for (program, executable) in PROGRAMS.iter().zip(executables) {
-        let stripped = bin.join(program.name);
+    for (_, name) in PROGRAMS {
+        let (executable, stripped) = (built.executable(name)?, bin.join(name));
         cmd!(sh, "strip -o {stripped} {executable}").quiet().run()?;
     }
+    FILES.iter().try_for_each(|file| sh.copy_file(file, &bin))?;
     let traces = fresh_dir(sh, dir.join("traces"))?;
     for file in sh.read_dir("benches/traces")? {
         if file.to_string_lossy().ends_with(".trace.gz") {

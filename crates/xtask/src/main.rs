@@ -6,6 +6,7 @@ mod cargo;
 mod fetch;
 mod gpu_bundle;
 mod peers;
+mod ptx;
 mod tpu_check;
 mod vendor;
 
@@ -41,7 +42,12 @@ enum Task {
     GpuBundle {
         /// Where to put it [default: target/gpu-bundle]
         dir: Option<PathBuf>,
+        /// The Cargo profile. Only `release` gives timings worth having
+        #[arg(long, default_value = "release")]
+        profile: String,
     },
+    /// Compile every .ptx file with NVIDIA's real ptxas (needs pip, and no GPU)
+    PtxCheck,
     /// Measure the pool beside XLA's and PyTorch's real allocators (needs pip and g++)
     BenchPeers {
         /// Sections and options for the benchmark; `-- --help` lists them [default: all sections]
@@ -73,7 +79,10 @@ fn run(task: Task) -> Result<()> {
         Task::Bindings { check } => bindings(&sh, check),
         Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
         Task::TpuCheck { parts } => tpu_check::run(&sh, &parts),
-        Task::GpuBundle { dir } => gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?),
+        Task::GpuBundle { dir, profile } => {
+            gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?, &profile)
+        }
+        Task::PtxCheck => ptx::check(&sh),
         Task::BenchPeers { args } => peers::bench(&sh, &args),
         Task::ProbeDriver(probe) => probe.run(),
         Task::ProbeNvml { library } => vendor::probe_nvml(&library),
