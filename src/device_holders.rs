@@ -98,7 +98,7 @@ pub(crate) enum Search {
 }
 
 impl Search {
-    fn device(device: &Device) -> Self {
+    pub(crate) fn device(device: &Device) -> Self {
         match device.backend() {
             Backend::Cuda(gpu) => Self::Gpu(cuda::GpuSearch::new(device, gpu)),
             Backend::Tpu(info) => Self::Chip(tpu::ChipSearch::new(device, info)),

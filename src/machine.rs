@@ -7,6 +7,7 @@ use std::{env, fmt, fs};
 
 use once_cell::race::OnceBox;
 
+use crate::DriverFault;
 use crate::pci::Bus;
 
 #[derive(Debug, Default)]
@@ -16,6 +17,8 @@ pub(crate) struct Machine {
     pub(crate) environment: Environment,
     pub(crate) cuda_library: Option<PathBuf>,
     pub(crate) nvml_library: Option<PathBuf>,
+    pub(crate) cuda_fault: Option<DriverFault>,
+    pub(crate) nvml_fault: Option<DriverFault>,
     bus: OnceBox<Bus>,
 }
 
@@ -51,6 +54,12 @@ impl Machine {
     /// The last part of a link's target, which is how sysfs names a driver or a group.
     pub(crate) fn link_name(&self, link: impl AsRef<Path>) -> Option<String> {
         Some(fs::read_link(self.path(link)).ok()?.file_name()?.to_str()?.to_owned())
+    }
+
+    /// Whether Docker, Podman, Apptainer or Kubernetes has left its mark.
+    pub(crate) fn is_container(&self) -> bool {
+        ["/.dockerenv", "/run/.containerenv", "/.singularity.d"].iter().any(|it| self.exists(it))
+            || self.environment.get("KUBERNETES_SERVICE_HOST").is_some()
     }
 
     /// Scanned once, since a server has hundreds of functions and each platform asks.

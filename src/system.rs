@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::machine::{Environment, Machine};
-use crate::{Device, DeviceId, Error, Platform, PlatformKind, Result, Unavailable};
+use crate::{Device, DeviceId, DriverFault, Error, Platform, PlatformKind, Result, Unavailable};
 
 const PLATFORMS_VARIABLE: &str = "ACCEL_PLATFORMS";
 
@@ -201,6 +201,20 @@ impl SystemBuilder {
     /// is named here, as `libnvidia-ml.so.1`. Name only a library that you trust.
     pub fn nvml_library(mut self, path: impl Into<PathBuf>) -> Self {
         self.machine.nvml_library = Some(path.into());
+        self
+    }
+
+    /// Never loads the CUDA driver, which has failed another process. CUDA is then unavailable,
+    /// with the finding `cuda.init-timeout` or `cuda.init-crashed`.
+    pub fn cuda_fault(mut self, fault: DriverFault) -> Self {
+        self.machine.cuda_fault = Some(fault);
+        self
+    }
+
+    /// Never loads NVML, which has failed another process. The GPUs stay usable, with a warning,
+    /// and their holders are known by their descriptors alone.
+    pub fn nvml_fault(mut self, fault: DriverFault) -> Self {
+        self.machine.nvml_fault = Some(fault);
         self
     }
 

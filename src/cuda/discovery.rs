@@ -1,40 +1,70 @@
 //! Starting the driver and listing its GPUs. The host is consulted only to explain a failure.
 
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use accel_device_sys::cuda::LoadError;
+use accel_device_sys::cuda::{Library, LoadError};
 
 use super::driver::{self, Driver};
 use super::explain::{self, Failure};
+use super::fault;
 use super::gpu::Gpu;
 use super::locate::{self, Candidate, Place};
 use crate::device::Backend;
 use crate::machine::Machine;
-use crate::{Device, DeviceId, Error, PlatformKind, Result, Survey};
+use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+    with_library(machine, |library, path| {
+        let mut survey = list(Driver::start(library, path)?, machine)?;
+        survey.findings.extend(fault::of_nvml(machine));
+        Ok(survey)
+    })
+}
+
+/// What a survey would find wrong, as far as that shows without `cuInit`.
+pub(super) fn inspect(machine: &Machine) -> Vec<Finding> {
+    let look = |library, path: &Path| {
+        driver::version(library)?;
+        let file = file_of(library).unwrap_or_else(|| path.to_owned());
+        Ok(Survey::without_devices(explain::untried(machine, &file)))
+    };
+    with_library(machine, look).findings
+}
+
+/// Loads the driver for `look`, and explains whichever of the two fails.
+fn with_library(
+    machine: &Machine,
+    look: impl FnOnce(&'static Library, &Path) -> Result<Survey, Failure>,
+) -> Survey {
     let candidates = locate::candidates(machine);
+    if let Some(fault) = &machine.cuda_fault {
+        return Survey::without_devices(fault::of_driver(machine, candidates.first(), fault));
+    }
     let mut attempts = candidates.iter().map(|each| (each, driver::load(&each.path)));
     let found = attempts.find(|(_, loaded)| !loaded.as_ref().is_err_and(is_absent));
     let Some((&Candidate { ref path, place }, loaded)) = found else {
-        return Survey::without_devices([explain::no_library(machine, candidates.first())]);
+        return Survey::without_devices(explain::no_library(machine, candidates.first()));
     };
 
     let listed = match &loaded {
-        Ok(library) => Driver::start(library, path).and_then(|driver| list(driver, machine)),
+        Ok(library) => look(library, path),
         Err(error) => Err(Failure::Invalid(error.to_string())),
     };
     let mut survey = listed.unwrap_or_else(|failure| {
-        // The file says more than the name: a stub's folder, or a driver's version.
-        let file = loaded.ok().and_then(|library| library.path()?.canonicalize().ok());
-        let library = Candidate { path: file.unwrap_or_else(|| path.clone()), place };
-        Survey::without_devices(explain::failure(machine, &library, failure))
+        let path = loaded.ok().and_then(file_of).unwrap_or_else(|| path.clone());
+        Survey::without_devices(explain::failure(machine, &Candidate { path, place }, failure))
     });
     if let Place::KnownFolder(folder) = place {
         survey.findings.push(explain::off_path(folder));
     }
     survey
+}
+
+/// The file says more than the name: a stub's folder, or a driver's version.
+fn file_of(library: &Library) -> Option<PathBuf> {
+    library.path()?.canonicalize().ok()
 }
 
 /// Tells a library that is not there from one that will not load.

@@ -44,6 +44,23 @@ pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
     }
 }
 
+/// The library's CUDA version, if it is one that we can use. Asking leaves a process free to fork.
+pub(super) fn version(library: &'static Library) -> Result<u32, Failure> {
+    let mut started = iter::successors(DRIVERS.get(), |driver| driver.next.get());
+    if let Some(driver) = started.find(|driver| ptr::eq(driver.library, library)) {
+        driver.origin.check()?;
+        return Ok(driver.version);
+    }
+    let mut version = 0;
+    // SAFETY: the pointer is valid for the write, and this call needs no `cuInit`.
+    unsafe { library.cuDriverGetVersion(&mut version) }.map_err(Error::from)?;
+    let version = version.try_into().unwrap_or(0);
+    if version < OLDEST_VERSION {
+        return Err(Failure::TooOld { version });
+    }
+    Ok(version)
+}
+
 impl Driver {
     /// The driver in `library`, which came from `path`. Its first use calls `cuInit`.
     pub(super) fn start(library: &'static Library, path: &Path) -> Result<&'static Self, Failure> {
@@ -63,13 +80,7 @@ impl Driver {
     }
 
     fn new(library: &'static Library, path: &Path) -> Result<Self, Failure> {
-        let mut version = 0;
-        // SAFETY: the pointer is valid for the write, and this call needs no `cuInit`.
-        unsafe { library.cuDriverGetVersion(&mut version) }.map_err(Error::from)?;
-        let version = version.try_into().unwrap_or(0);
-        if version < OLDEST_VERSION {
-            return Err(Failure::TooOld { version });
-        }
+        let version = version(library)?;
         let (init, next) = (OnceLock::new(), OnceBox::new());
         Ok(Self { library, path: path.to_owned(), version, origin: Origin::here(), init, next })
     }

@@ -4,14 +4,14 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::fmt;
-use std::path::PathBuf;
 
 use accel_device_sys::cuda::{self as cu, CUdevice, CUdevice_attribute, CUuuid, CallError};
 
 use super::driver::{Driver, split_version};
+use super::hardware;
 use crate::Result;
 use crate::device::Facts;
-use crate::machine::{Machine, field};
+use crate::machine::Machine;
 use crate::pci::Function;
 
 #[derive(Clone, Debug)]
@@ -68,7 +68,11 @@ impl Gpu {
             memory_bytes: has_total.then_some(total as u64),
             uuid: has_uuid.then(|| spell_uuid(bytemuck::cast(uuid.bytes), name.contains(" MIG "))),
             numa_node: function.and_then(Function::numa_node),
-            paths: function.and_then(node).into_iter().collect(),
+            paths: function
+                .and_then(hardware::describe)
+                .map(|gpu| gpu.node.into())
+                .into_iter()
+                .collect(),
             pci_address,
             name,
             unusable: false,
@@ -106,13 +110,6 @@ fn spell_uuid(bytes: [u8; 16], is_mig: bool) -> String {
     let kind = if is_mig { "MIG" } else { "GPU" };
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
     [kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
-/// A node's number is the kernel module's own, unrelated to the CUDA ordinal.
-fn node(Function { machine, address }: Function<'_>) -> Option<PathBuf> {
-    let information = machine.read(format!("/proc/driver/nvidia/gpus/{address}/information"))?;
-    let minor = information.lines().find_map(|line| field(line, "Device Minor"))?;
-    Some(format!("/dev/nvidia{}", minor.parse::<u32>().ok()?).into())
 }
 
 /// The version of the loaded kernel module, such as `550.90.07`.

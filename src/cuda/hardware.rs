@@ -1,20 +1,19 @@
 //! What the host shows of NVIDIA GPUs without the driver's help.
 
-use crate::machine::Machine;
+use crate::machine::{Machine, field};
 use crate::pci::Function;
 
 const NVIDIA: u32 = 0x10de;
 const DISPLAY_CLASS: u32 = 0x03;
+const SWITCH_CLASS: u32 = 0x06_8000;
+
+const MODULE_GPUS: &str = "/proc/driver/nvidia/gpus";
+pub(super) const WSL_LIBRARY: &str = "/usr/lib/wsl/lib/libcuda.so.1";
 
 /// Signs of a GPU where the bus shows none: in a sandbox, on WSL, and on Jetson old and new.
 /// `/dev/nvidiactl` is not among them, since a failing `cuInit` creates it.
-const SIGNS: [&str; 5] = [
-    "/proc/driver/nvidia/gpus",
-    "/dev/nvidia0",
-    "/usr/lib/wsl/lib/libcuda.so.1",
-    "/dev/nvhost-gpu",
-    "/dev/nvgpu",
-];
+const SIGNS: [&str; 5] =
+    [MODULE_GPUS, "/dev/nvidia0", WSL_LIBRARY, "/dev/nvhost-gpu", "/dev/nvgpu"];
 
 /// The GPUs on the bus, without NVIDIA's audio functions, bridges and switches.
 pub(super) fn on_bus(machine: &Machine) -> impl Iterator<Item = Function<'_>> {
@@ -35,4 +34,37 @@ pub(super) fn evidence(machine: &Machine) -> Vec<String> {
         evidence.extend(signs.map(|path| format!("{path} exists")));
     }
     evidence
+}
+
+/// WSL and Jetson reach their GPUs through other drivers than the `nvidia` module.
+pub(super) fn needs_no_module(machine: &Machine) -> bool {
+    ["/dev/dxg", "/dev/nvhost-gpu", "/dev/nvgpu"].iter().any(|node| machine.exists(node))
+}
+
+pub(super) fn switches(machine: &Machine) -> usize {
+    let functions = Function::of_vendor(machine, NVIDIA);
+    functions.filter(|function| function.number("class") == Some(SWITCH_CLASS)).count()
+}
+
+/// A GPU as the kernel module describes it.
+pub(super) struct Described {
+    pub(super) model: String,
+    pub(super) uuid: Option<String>,
+    /// Its number is the module's own, unrelated to the CUDA ordinal.
+    pub(super) node: String,
+}
+
+pub(super) fn described(machine: &Machine) -> Vec<Described> {
+    let addresses = machine.list(MODULE_GPUS).unwrap_or_default();
+    addresses.iter().filter_map(|address| describe(Function { machine, address })).collect()
+}
+
+pub(super) fn describe(Function { machine, address }: Function<'_>) -> Option<Described> {
+    let information = machine.read(format!("{MODULE_GPUS}/{address}/information"))?;
+    let get = |key| information.lines().find_map(|line| field(line, key));
+    Some(Described {
+        model: get("Model").unwrap_or_default().to_owned(),
+        uuid: get("GPU UUID").map(str::to_owned),
+        node: format!("/dev/nvidia{}", get("Device Minor")?.parse::<u32>().ok()?),
+    })
 }

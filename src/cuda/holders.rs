@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Gpu;
+use super::hardware::Described;
 use super::nvml::{Client, LazyNvml, Usage};
 use crate::holders::{File, Scan};
+use crate::machine::Machine;
 use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 
 /// The driver's own bookkeeping stays under this, and the smallest CUDA context does not.
@@ -32,6 +34,12 @@ impl GpuSearch {
             false => device.uuid().map(str::to_owned).ok_or("the GPU has no UUID"),
         };
         Self { nodes: nodes.collect(), uuid }
+    }
+
+    /// For a GPU that only the kernel module has told of.
+    pub(super) fn of_node(machine: &Machine, gpu: &Described) -> Self {
+        let nodes = File::find(machine, &gpu.node).into_iter().collect();
+        Self { nodes, uuid: gpu.uuid.clone().ok_or("the GPU has no UUID") }
     }
 
     pub(crate) fn judge(&self, scan: &Scan<'_>, nvml: &LazyNvml<'_>) -> Holders {

@@ -1,22 +1,27 @@
 //! NVIDIA GPUs, through the CUDA driver API.
 
 mod context;
+mod diagnosis;
 mod discovery;
 pub(crate) mod driver;
 mod event;
 mod explain;
+mod fault;
 mod gpu;
 mod hardware;
 mod holders;
 mod interop;
 mod kernel;
+mod kernel_side;
 mod locate;
 mod memory;
 mod nvml;
 mod pages;
+mod pairing;
 mod queue;
 mod visibility;
 
+pub(crate) use diagnosis::{diagnose, diagnose_host};
 pub(crate) use discovery::survey;
 pub(crate) use gpu::Gpu;
 pub use gpu::{ComputeMode, CudaInfo};

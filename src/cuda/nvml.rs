@@ -76,6 +76,9 @@ impl Drop for LazyNvml<'_> {
 }
 
 fn start(machine: &Machine) -> Result<Library, String> {
+    if let Some(fault) = &machine.nvml_fault {
+        return Err(format!("it {fault}"));
+    }
     let mut failure = None;
     for path in locate::nvml_candidates(machine)? {
         // SAFETY: the path is NVML's standard name, is in a folder where drivers are installed, or

@@ -1,5 +1,6 @@
 //! What differs between operating systems.
 
+pub(crate) mod access;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod privilege;

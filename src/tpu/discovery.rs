@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::chip::{self, Chip};
+use super::diagnosis;
 use super::model::{GOOGLE, TpuInfo, is_undriven_function};
 use crate::device::{Backend, Facts};
 use crate::machine::{Environment, Machine};
 use crate::pci::Function;
-use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
+use crate::{Device, DeviceId, Finding, PlatformKind, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
     let chips = chip::find(machine);
     if chips.is_empty() {
-        return Survey::without_devices([no_chip(machine)]);
+        return Survey::without_devices(remote(machine).into_iter().chain([no_chip(machine)]));
     }
 
     let total = chips.len();
@@ -24,9 +25,6 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
         findings.extend(filter.finding(&chips, total));
     }
 
-    // A container is often given only some of the nodes, and works well with those.
-    let any_usable = chips.iter().any(|(_, chip)| chip.fault.is_none());
-    let severity = if any_usable { Severity::Warning } else { Severity::Error };
     let mut devices = Vec::new();
     for (index, (chip_index, chip)) in (0..).zip(chips) {
         let Chip { model, function, functions, nodes, fault } = chip;
@@ -41,10 +39,26 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
             unusable: fault.is_some(),
         };
         let info = TpuInfo { model, chip_index, functions, kernel_driver: function.driver() };
-        devices.push(Device::new(id, facts, Backend::Tpu(info), machine));
-        findings.extend(fault.map(|fault| fault.with_device(id).with_severity(severity)));
+        let device = Device::new(id, facts, Backend::Tpu(info), machine);
+        match fault {
+            Some(fault) => findings.push(fault.with_device(id)),
+            // Such a chip is still offered: a claim has the last word, and its reset may revive it.
+            None => findings.extend(diagnosis::ailments(&device)),
+        }
+        devices.push(device);
     }
+    diagnosis::grade(&devices, &mut findings);
     Survey { devices, findings }
+}
+
+/// On a TPU VM, `TPU_NAME` names the local slice, so this is asked only where there is no chip.
+fn remote(machine: &Machine) -> Option<Finding> {
+    let (variable, value) = ["KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "COLAB_TPU_ADDR", "TPU_NAME"]
+        .into_iter()
+        .find_map(|name| Some((name, machine.environment.get(name).filter(|it| it != "local")?)))?;
+    let finding = Finding::info("tpu.remote", "the TPU is on another machine, reached by network")
+        .with_evidence([format!("{variable}={value:?}")]);
+    Some(finding)
 }
 
 fn no_chip(machine: &Machine) -> Finding {

@@ -1,17 +1,21 @@
-//! Cloud TPU chips, found by PCI id. Only a claim opens a node, since that disturbs its chip.
+//! Cloud TPU chips, found by PCI id. Only a claim opens a node in a way that disturbs its chip.
 
 mod chip;
 mod claim;
+mod diagnosis;
 mod discovery;
 mod holders;
 mod lock;
 mod model;
 mod os;
+mod query;
 mod refusal;
 
 pub use claim::Claim;
+pub(crate) use diagnosis::diagnose;
 pub(crate) use discovery::survey;
 pub(crate) use holders::{ChipSearch, LockSearch};
 pub use lock::TpuLock;
 pub use model::TpuInfo;
+pub use query::PageTable;
 pub use refusal::{ClaimError, Refusal};

@@ -1,4 +1,4 @@
-//! The system calls behind a claim and a lock, and what their errors mean.
+//! The system calls behind a claim, a query and a lock, and what their errors mean.
 
 #![allow(unsafe_code)]
 
@@ -18,6 +18,7 @@ mod linux {
     use accel_device_sys::tpu::Chip;
     use accel_device_sys::vfio::Group;
 
+    use crate::tpu::PageTable;
     use crate::tpu::model::Interface;
     use crate::tpu::refusal::{Refusal, Refused};
 
@@ -59,6 +60,17 @@ mod linux {
                 Self::Vfio(group) => group.as_fd(),
             }
         }
+    }
+
+    pub(in crate::tpu) fn page_tables(path: &Path) -> Result<Vec<PageTable>, String> {
+        let tables = Chip::open_read_only(path).and_then(|chip| {
+            let table = |index| {
+                let entries = chip.page_table_size(index)?;
+                Ok(PageTable { entries, simple_entries: chip.simple_page_table_size(index)? })
+            };
+            (0..chip.page_table_count()?).map(table).collect()
+        });
+        tables.map_err(|error| error.to_string())
     }
 
     /// Opens the lock file, and makes it if need be. The caller must never close it.
@@ -112,6 +124,10 @@ mod unsupported {
         pub(in crate::tpu) fn take(_: &Path, _: Interface) -> Result<Self, Refused> {
             Err(Refused(Refusal::Other, Unsupported.into()))
         }
+    }
+
+    pub(in crate::tpu) fn page_tables(_: &Path) -> Result<Vec<crate::PageTable>, String> {
+        Err(Unsupported.to_string())
     }
 
     pub(in crate::tpu) fn open_lock_file(_: &Path) -> io::Result<File> {

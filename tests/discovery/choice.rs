@@ -46,6 +46,7 @@ fn a_wrong_id_is_explained() {
 fn falling_back_to_the_host_comes_with_the_reasons() {
     let machine = Machine::new();
     machine.gpu("0000:00:05.0");
+    machine.gpu_nodes();
     let choice = machine.system(&[]).choose().unwrap();
     assert_eq!(choice.platform(), Host);
     let reasons = choice.passed_over().iter().map(|why| (why.platform(), codes(why.findings())));

@@ -19,8 +19,9 @@ fn no_gpu_and_no_library_is_nothing_wrong() {
 fn a_gpu_without_a_library_is_an_error() {
     let on_the_bus = Machine::new();
     on_the_bus.gpu("0000:00:05.0");
+    on_the_bus.gpu_nodes();
     let in_a_sandbox = Machine::new();
-    in_a_sandbox.write("/dev/nvidia0", "");
+    in_a_sandbox.gpu_nodes();
 
     for (machine, evidence) in [(on_the_bus, "0000:00:05.0"), (in_a_sandbox, "/dev/nvidia0")] {
         let survey = machine.survey(Cuda, &[]);
@@ -39,6 +40,7 @@ fn a_broken_library_matters_only_where_there_is_a_gpu() {
     assert_eq!(codes(survey.findings()), ["cuda.no-gpu", "cuda.library-invalid"]);
 
     machine.gpu("0000:00:05.0");
+    machine.gpu_nodes();
     let survey = machine.survey(Cuda, &[]);
     assert_eq!(survey.status(), PlatformStatus::Unusable);
     assert_eq!(codes(survey.findings()), ["cuda.library-invalid"]);

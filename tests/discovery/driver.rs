@@ -14,6 +14,7 @@ const BANNER: &str = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  5
 fn with_a_gpu() -> Machine {
     let machine = Machine::new();
     machine.gpu("0000:00:05.0");
+    machine.gpu_nodes();
     machine
 }
 

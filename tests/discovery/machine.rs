@@ -48,6 +48,13 @@ impl Machine {
         self.pci(address, NVIDIA, 0x2330).set("class", "0x030200").driver("nvidia")
     }
 
+    /// The nodes that a working NVIDIA module has, for one GPU.
+    pub fn gpu_nodes(&self) {
+        for node in ["/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia-uvm"] {
+            self.write(node, "");
+        }
+    }
+
     pub fn builder(&self, variables: &[(&str, &str)]) -> SystemBuilder {
         System::builder().root(self.0.path()).environment(variables.iter().copied())
     }

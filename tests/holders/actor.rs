@@ -12,7 +12,7 @@ use tempfile::TempDir;
 /// Until it calls `exec`, a new process holds whatever any test has open.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-fn compile(name: &str, source: &str, flags: &[&str]) -> PathBuf {
+pub fn compile(name: &str, source: &str, flags: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let partial = folder.join(format!("{name}.{}", std::process::id()));
     let mut compiler = Command::new(env::var_os("CC").unwrap_or("cc".into()));

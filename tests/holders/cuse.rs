@@ -68,6 +68,7 @@ impl Chip {
                 0x8008_dc04 => Ok(words(&[0, 0, 0, 0, 2, 0xdead])),
                 0xc020_dc05 if word(HEADER + 32) > 1 => Err(libc::EFAULT),
                 0xc020_dc05 => Ok(words(&[0, 0, 0, 0, 0, 0, 65536, 0, 0, 0, 0, 0])),
+                0xc020_dc06 => Ok(words(&[0, 0, 0, 0, 0, 0, 1024, 0, 0, 0, 0, 0])),
                 _ => Err(libc::ENOTTY),
             },
             _ => Err(libc::ENOSYS),

@@ -70,6 +70,8 @@ fn accel_nodes() {
     let looker = Chip::open_read_only("/dev/accel0").unwrap();
     assert_eq!((looker.page_table_count(), looker.page_table_size(1)), (Ok(2), Ok(65536)));
     assert_eq!(looker.page_table_size(2).unwrap_err().errno(), libc::EFAULT);
+    let tables = chips[0].tpu_page_tables().unwrap();
+    assert_eq!((tables.len(), tables[1].entries, tables[1].simple_entries), (2, 65536, 1024));
     assert_eq!((chips[0].holders().state(), resets()), (Free, [0, 0]));
 
     let owner = Actor::start("write @", "/dev/accel1");

@@ -1,9 +1,11 @@
 /* A stand-in for NVML, for the first GPU of the simulated driver.
  *
  * Each call reads the file next to the library, whose lines are `init STATUS`,
- * `used BYTES`, `compute PID BYTES` and `graphics PID BYTES`. */
+ * `raise SIGNAL`, `used BYTES`, `compute PID BYTES` and
+ * `graphics PID BYTES`. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,6 +39,7 @@ static nvmlReturn_t list(const char *key, unsigned *count, nvmlProcessInfo_v2_t 
 
 nvmlReturn_t nvmlInit_v2(void) {
     unsigned long long status[2];
+    if (entry("raise", 0, status)) raise(status[0]);
     if (entry("init", 0, status)) return status[0];
     /* Stricter than the real one, so that a missing shutdown shows. */
     return users++ ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;

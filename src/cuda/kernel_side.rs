@@ -1,0 +1,152 @@
+//! What the host shows to be wrong below the library: the kernel module and its nodes.
+//!
+//! `cuInit` answers 100 to nearly all of these, so only the host can tell them apart. No node is
+//! opened, since the first open of a GPU starts it.
+
+use super::hardware;
+use crate::Finding;
+use crate::machine::Machine;
+use crate::os::access::{self, Denial};
+use crate::os::file::{self, Kind};
+
+const CONTROL_NODE: &str = "/dev/nvidiactl";
+const UVM_NODE: &str = "/dev/nvidia-uvm";
+
+/// The set-uid helper through which the library makes nodes and loads `nvidia_uvm` on demand.
+const HELPER: &str = "/usr/bin/nvidia-modprobe";
+
+fn is_module_loaded(machine: &Machine) -> bool {
+    ["/proc/driver/nvidia", "/sys/module/nvidia"].iter().any(|path| machine.exists(path))
+        || hardware::on_bus(machine).any(|gpu| gpu.driver().as_deref() == Some("nvidia"))
+}
+
+/// The GPUs that another kernel driver has. It is an error if that is all of them.
+pub(super) fn wrong_driver(machine: &Machine) -> Option<Finding> {
+    if hardware::needs_no_module(machine) {
+        return None;
+    }
+    let drivers: Vec<_> = hardware::on_bus(machine).filter_map(|gpu| gpu.driver()).collect();
+    let other = drivers.iter().find(|name| *name != "nvidia")?;
+    let finding = match drivers.iter().any(|name| name == "nvidia") {
+        true => Finding::info,
+        false => Finding::error,
+    };
+    let remedy = match other.as_str() {
+        "nouveau" => "blacklist nouveau in /etc/modprobe.d, rebuild the initramfs, and reboot",
+        _ => "unless it is meant for a virtual machine, unbind the GPU and load the nvidia module",
+    };
+    let summary = format!("a GPU is bound to {other}, not to nvidia");
+    let finding = finding("cuda.wrong-kernel-driver", summary);
+    Some(finding.with_evidence(hardware::evidence(machine)).with_remedy(remedy))
+}
+
+pub(super) fn no_module(machine: &Machine) -> Option<Finding> {
+    let is_unbound = hardware::on_bus(machine).next().is_some()
+        && hardware::on_bus(machine).all(|gpu| gpu.driver().is_none());
+    if !is_unbound || is_module_loaded(machine) || hardware::needs_no_module(machine) {
+        return None;
+    }
+    let unbuilt = machine.read("/proc/sys/kernel/osrelease").filter(|release| {
+        let index = machine.read(format!("/lib/modules/{release}/modules.dep"));
+        index.is_some_and(|it| !it.contains("/nvidia.ko") && !it.contains("/nvidia-current"))
+    });
+    let remedy = match unbuilt {
+        Some(_) => {
+            "build it for this kernel: install the kernel's headers, then `dkms autoinstall`"
+        }
+        None => "run `modprobe nvidia` as root on the host; if that fails, `dmesg` says why",
+    };
+    let finding =
+        Finding::error("cuda.module-not-loaded", "the nvidia kernel module is not loaded")
+            .with_evidence(hardware::evidence(machine))
+            .with_evidence(["/proc/driver/nvidia does not exist".to_owned()])
+            .with_evidence(
+                unbuilt.map(|release| format!("/lib/modules/{release} has no such module")),
+            );
+    Some(finding.with_remedy(remedy))
+}
+
+/// What is wrong with the nodes. Until `cuInit` has run, missing ones may yet be made.
+pub(super) fn nodes(machine: &Machine, after_init: bool) -> Vec<Finding> {
+    let has_module = is_module_loaded(machine) || machine.exists("/dev/nvidia0");
+    if !has_module || hardware::needs_no_module(machine) {
+        return Vec::new();
+    }
+    let may_appear = !after_init && !machine.is_container() && machine.exists(HELPER);
+    let denial = |node: &str| Some((node.to_owned(), access::denial(&machine.path(node))?));
+
+    // A job is often allowed only some of the GPUs, so one that opens is enough.
+    let gpus: Option<Vec<_>> = gpu_nodes(machine).iter().map(|node| denial(node)).collect();
+    let mut denied: Vec<_> =
+        denial(CONTROL_NODE).into_iter().chain(gpus.unwrap_or_default()).collect();
+    let lacks_nodes = denied.iter().any(|(_, why)| *why == Denial::Missing);
+    denied.extend(denial(UVM_NODE).filter(|(_, why)| *why != Denial::Missing));
+    denied.retain(|(_, why)| *why != Denial::Missing || !may_appear);
+
+    let kinds = [Denial::Missing, Denial::Blocked, Denial::Permission].into_iter();
+    let mut findings: Vec<_> = kinds.filter_map(|kind| refused(machine, kind, &denied)).collect();
+    if !lacks_nodes {
+        findings.extend(no_uvm(machine, may_appear));
+    }
+    findings
+}
+
+/// Every `/dev/nvidiaN`, or the name of the first if there is none.
+fn gpu_nodes(machine: &Machine) -> Vec<String> {
+    let is_gpu =
+        |name: &String| name.strip_prefix("nvidia").is_some_and(|n| n.parse::<u8>().is_ok());
+    let names = machine.list("/dev").unwrap_or_default().into_iter().filter(is_gpu);
+    let nodes: Vec<_> = names.map(|name| format!("/dev/{name}")).collect();
+    if nodes.is_empty() { vec!["/dev/nvidia0".to_owned()] } else { nodes }
+}
+
+fn refused(machine: &Machine, kind: Denial, denied: &[(String, Denial)]) -> Option<Finding> {
+    let nodes = || denied.iter().filter(|(_, why)| *why == kind).map(|(node, _)| node);
+    let first = nodes().next()?;
+    let (code, summary, remedy) = match kind {
+        Denial::Missing if machine.is_container() => (
+            "cuda.node-missing",
+            "this container was given no GPU".to_owned(),
+            "start it with `--gpus all`, or ask for `nvidia.com/gpu` in the pod's limits",
+        ),
+        Denial::Missing => (
+            "cuda.node-missing",
+            format!("the nvidia module is loaded, but there is no {first}"),
+            "run `nvidia-smi` once as root, or install nvidia-modprobe, which makes the nodes",
+        ),
+        Denial::Blocked => (
+            "cuda.node-blocked",
+            format!("a device cgroup blocks {first}"),
+            "ask for a GPU when starting the job; if a running container lost its GPU, restart it",
+        ),
+        Denial::Permission => (
+            "cuda.node-permission",
+            format!("this user may not open {first}"),
+            "join the node's group, and keep it in a rootless container; or give the nodes mode 0666",
+        ),
+    };
+    let evidence = nodes().map(|node| kind.evidence(node, &machine.path(node)));
+    Some(Finding::error(code, summary).with_evidence(evidence).with_remedy(remedy))
+}
+
+fn no_uvm(machine: &Machine, may_appear: bool) -> Option<Finding> {
+    let registered = machine.read("/proc/devices").map(|table| {
+        table.lines().find_map(|line| line.strip_suffix(" nvidia-uvm")?.trim().parse::<u32>().ok())
+    });
+    let node = file::status(&machine.path(UVM_NODE)).map(|status| status.kind);
+    let evidence = match (registered, node) {
+        _ if may_appear => return None,
+        (Some(None), _) => "/proc/devices does not list nvidia-uvm".to_owned(),
+        (_, Err(_)) => format!("{UVM_NODE} does not exist"),
+        (Some(Some(major)), Ok(Kind::Character((stale, _)))) if stale != major => {
+            format!("{UVM_NODE} has major number {stale}, but the module has {major}")
+        }
+        _ => return None,
+    };
+    let finding = Finding::error("cuda.uvm-missing", "the nvidia_uvm module cannot be reached")
+        .with_evidence([evidence])
+        .with_remedy(format!(
+            "run `nvidia-modprobe -u -c 0` on the host, and pass {UVM_NODE} to any container"
+        ));
+    Some(finding)
+}

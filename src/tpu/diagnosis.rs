@@ -1,0 +1,128 @@
+//! TPU findings beyond discovery's: a chip's health, its holders, and libtpu's lock.
+//!
+//! Nothing is opened, so a chip's health is what its driver recorded at the last reset.
+
+use std::sync::Arc;
+
+use super::lock::LOCK_FILE;
+use super::{LockSearch, discovery};
+use crate::device_holders::Search;
+use crate::diagnosis::severity;
+use crate::machine::{Environment, Machine};
+use crate::os::access::{self, Denial};
+use crate::{Device, Finding, Holders, Occupancy, Severity, Survey};
+
+pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
+    let Survey { mut devices, mut findings } = discovery::survey(machine);
+    devices.retain(Device::is_usable);
+    let lock = Search::TpuLock(LockSearch::new(machine));
+    let searches: Vec<_> = devices.iter().map(Search::device).chain([lock]).collect();
+    let mut holders = Search::run_all(machine, &searches);
+    let lock = holders.pop().expect("each search has its answer");
+
+    let held = devices.iter().zip(&holders).filter(|(_, holders)| holders.shuts_us_out());
+    findings.extend(held.map(|(chip, holders)| busy(chip, holders)));
+    grade(&devices, &mut findings);
+
+    // With no chip, the lock stands in the way only of compiling for one.
+    let matters = !devices.is_empty() && takes_lock(&machine.environment);
+    let of_the_lock = lock_held(&lock).into_iter().chain(lock_file_denied(machine, &lock));
+    findings
+        .extend(of_the_lock.map(|it| if matters { it } else { it.with_severity(Severity::Info) }));
+    findings
+}
+
+/// Sets the severity of each chip's findings. A container often works well with only some chips.
+pub(super) fn grade(chips: &[Device], findings: &mut Vec<Finding>) {
+    let is_spared = |chip: &Device| findings.iter().all(|it| it.device() != Some(chip.id()));
+    let severity = severity(chips.iter().any(is_spared));
+    let grade = |it: Finding| if it.device().is_some() { it.with_severity(severity) } else { it };
+    *findings = findings.drain(..).map(grade).collect();
+}
+
+/// Why a chip that has its nodes would still fail to open, holders aside.
+pub(super) fn ailments(chip: &Device) -> impl Iterator<Item = Finding> {
+    [unwell(chip), denied(chip)].into_iter().flatten().map(|it| it.with_device(chip.id()))
+}
+
+fn unwell(chip: &Device) -> Option<Finding> {
+    let (machine, info) = (chip.machine(), chip.tpu()?);
+    let address = chip.pci_address()?;
+    let says = |attribute, words: &[&str]| {
+        let word =
+            info.attributes(machine, "accel", attribute).find(|it| words.contains(&&**it))?;
+        Some(format!("its `{attribute}` in /sys/class/accel is {word}"))
+    };
+    if let Some(dead) = says("status", &["DEAD"]) {
+        let is_free = info.is_in_use(machine) == Some(false);
+        let finding = Finding::error("tpu.dead", format!("the chip at {address} is dead"))
+            .with_evidence([dead])
+            .with_evidence(is_free.then(|| "the kernel says that nobody holds it".to_owned()))
+            .with_remedy(
+                "killing processes will not help; try again later, since each try resets the \
+                 chip, and recreate the VM if it stays dead",
+            );
+        return Some(finding);
+    }
+    let sign = says("state", &["initializing"])
+        .or_else(|| says("status", &["LAMED", "DRIVER_EXITING"]))?;
+    let finding = Finding::error("tpu.not-ready", format!("the chip at {address} is not ready"))
+        .with_evidence([sign])
+        .with_remedy("try again in a minute; if it lasts, read `dmesg` and restart the VM");
+    Some(finding)
+}
+
+fn denied(chip: &Device) -> Option<Finding> {
+    chip.paths().iter().find_map(|node| {
+        let (path, node) = (chip.machine().path(node), node.to_string_lossy());
+        let denial = access::denial(&path)?;
+        let (summary, remedy) = match denial {
+            Denial::Missing => return None,
+            Denial::Permission => (
+                format!("this user may not open {node}"),
+                "join the node's group, or have root give the node mode 0666",
+            ),
+            Denial::Blocked => (
+                format!("a device cgroup blocks {node}"),
+                "give the container the device, with `--device` or `--privileged`",
+            ),
+        };
+        let finding = Finding::error("tpu.node-permission", summary).with_remedy(remedy);
+        Some(finding.with_evidence([denial.evidence(&node, &path)]))
+    })
+}
+
+fn busy(chip: &Device, holders: &Holders) -> Finding {
+    let nodes: Vec<_> = chip.paths().iter().map(|node| node.to_string_lossy()).collect();
+    holders.blame("tpu.busy", &nodes.join(" with "), &holders.culprits()).with_device(chip.id())
+}
+
+fn lock_held(lock: &Holders) -> Option<Finding> {
+    let finding = lock.blame("tpu.lock-held", "libtpu's lock", &lock.culprits());
+    let warning = format!("{LOCK_FILE} is locked, not stale: removing it frees no chip");
+    lock.shuts_us_out().then(|| finding.with_evidence([warning]))
+}
+
+/// While the lock is held, the file's mode is the least of it, and removing it would do harm.
+fn lock_file_denied(machine: &Machine, lock: &Holders) -> Option<Finding> {
+    let path = machine.path(LOCK_FILE);
+    let denial = access::denial(&path).filter(|&denial| denial != Denial::Missing)?;
+    let finding =
+        Finding::error("tpu.lockfile-permission", format!("this user may not open {LOCK_FILE}"))
+            .with_evidence([denial.evidence(LOCK_FILE, &path)])
+            .with_evidence(["no process was seen to hold its lock".to_owned()])
+            .with_remedy(format!(
+                "remove the stale file as its owner or as root: `rm {LOCK_FILE}`"
+            ));
+    (lock.state() != Occupancy::Busy).then_some(finding)
+}
+
+/// Whether libtpu would ask for the lock under these variables.
+fn takes_lock(environment: &Environment) -> bool {
+    let get = |name| environment.get(name);
+    let is_on = |value: String| value == "true" || value.parse::<i64>().is_ok_and(|n| n != 0);
+    let bounds = get("TPU_CHIPS_PER_PROCESS_BOUNDS").or_else(|| get("TPU_CHIPS_PER_HOST_BOUNDS"));
+    get("TPU_LOAD_LIBRARY").is_none_or(|value| value != "1")
+        && !get("ALLOW_MULTIPLE_LIBTPU_LOAD").is_some_and(is_on)
+        && bounds.is_none_or(|bounds| bounds == "2,2,1")
+}

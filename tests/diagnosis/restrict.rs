@@ -1,0 +1,43 @@
+//! Threads that the kernel refuses things, whoever runs the tests.
+
+use std::thread;
+
+fn on_a_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(body).join().unwrap())
+}
+
+/// Without capabilities, even root is bound by a file's mode.
+pub fn unprivileged<T: Send>(body: impl FnOnce() -> T + Send) -> T {
+    const VERSION_3: u32 = 0x2008_0522;
+    on_a_thread(|| {
+        let (mut header, none) = ([VERSION_3, 0], [0u32; 6]);
+        // SAFETY: the arrays have the layout of the header and of two sets of capabilities.
+        assert_eq!(unsafe { libc::syscall(libc::SYS_capset, &mut header, &none) }, 0);
+        body()
+    })
+}
+
+/// Answers `access` with EPERM, as a device cgroup does for a node that it forbids.
+pub fn blocked<T: Send>(body: impl FnOnce() -> T + Send) -> T {
+    #[cfg(target_arch = "x86_64")]
+    const ACCESS: libc::c_long = libc::SYS_access;
+    #[cfg(not(target_arch = "x86_64"))]
+    const ACCESS: libc::c_long = libc::SYS_faccessat;
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    on_a_thread(|| {
+        let mut steps = [
+            step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+            step(libc::BPF_JMP | libc::BPF_JEQ, 1, ACCESS as u32),
+            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+        ];
+        let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+        // SAFETY: the program outlives the call, and both settings bind only this thread.
+        unsafe {
+            assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1usize, 0usize, 0usize, 0usize), 0);
+            let mode = libc::SECCOMP_MODE_FILTER as usize;
+            assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, mode, &program), 0);
+        }
+        body()
+    })
+}
