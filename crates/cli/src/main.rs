@@ -2,21 +2,24 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
 mod duration;
 mod holders;
 mod list;
 mod output;
 mod replay;
 mod wait;
+mod worker;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use accel_device::System;
 use clap::{Parser, Subcommand};
 
-use crate::output::Report;
+use crate::output::{Outcome, Report};
 
-/// Lists this machine's accelerators, and runs allocation traces through a memory pool.
+/// Lists this machine's accelerators, says why one cannot be used, and runs allocation traces through a memory pool.
 #[derive(Parser)]
 #[command(name = "devices", version)]
 struct Cli {
@@ -26,6 +29,10 @@ struct Cli {
     /// Print one JSON object instead of text
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+
+    /// Do the work for a parent that watches for a driver's hang or crash
+    #[arg(long, hide = true)]
+    worker: bool,
 }
 
 #[derive(Subcommand)]
@@ -36,34 +43,44 @@ enum Command {
     Holders(holders::Args),
     /// Return once the devices are free
     Wait(wait::Args),
+    /// Say what stands in the way of each accelerator, with the evidence and the remedy
+    Doctor(worker::Timeout),
     /// Run a trace of allocations and frees through a memory pool
     Replay(replay::Args),
 }
 
-/// The command ran, and its answer is no.
-const EXIT_NO: u8 = 1;
-/// The command could not run. clap gives bad arguments the same code.
-const EXIT_TROUBLE: u8 = 2;
-
 fn main() -> ExitCode {
-    let (message, code) = match run(Cli::parse()) {
-        Ok(None) => return ExitCode::SUCCESS,
-        Ok(Some(complaint)) => (complaint, EXIT_NO),
-        Err(error) => (format!("{error:#}"), EXIT_TROUBLE),
-    };
-    output::complain(&message);
-    code.into()
+    let cli = Cli::parse();
+    let run = |system: &System, spent| Outcome::new(cli.command.run(system, spent), cli.json);
+    if cli.worker {
+        worker::serve(run);
+        return ExitCode::SUCCESS;
+    }
+    match cli.command.driver_limit() {
+        Some(limit) => worker::supervise(limit, run).deliver(),
+        None => run(&System::new(), Duration::ZERO).deliver(),
+    }
 }
 
-/// Prints the command's report, and returns its complaint if it has one.
-fn run(cli: Cli) -> anyhow::Result<Option<String>> {
-    let system = System::new();
-    let report: &dyn Report = match cli.command {
-        Command::List(args) => &list::run(&system, &args)?,
-        Command::Holders(args) => &holders::run(&system, &args)?,
-        Command::Wait(args) => &wait::run(&system, &args)?,
-        Command::Replay(args) => &replay::run(&system, &args)?,
-    };
-    output::print(report, cli.json)?;
-    Ok(report.complaint())
+impl Command {
+    /// How long NVIDIA's libraries may take, if the command is to be guarded against them.
+    fn driver_limit(&self) -> Option<Duration> {
+        match self {
+            Self::List(args) => Some(args.driver.timeout),
+            Self::Holders(args) => args.driver_limit(),
+            Self::Wait(args) => args.driver_limit(),
+            Self::Doctor(driver) => Some(driver.timeout),
+            Self::Replay(_) => None,
+        }
+    }
+
+    fn run(&self, system: &System, spent: Duration) -> anyhow::Result<Box<dyn Report>> {
+        Ok(match self {
+            Self::List(args) => Box::new(list::run(system, args)?),
+            Self::Holders(args) => Box::new(holders::run(system, args)?),
+            Self::Wait(args) => Box::new(wait::run(system, args, spent)?),
+            Self::Doctor(_) => Box::new(doctor::run(system)),
+            Self::Replay(args) => Box::new(replay::run(system, args)?),
+        })
+    }
 }

@@ -1,13 +1,18 @@
 //! Writing to the terminal, or to whatever stands in for it.
 
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
 
-use anyhow::Context;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
 /// The version of the JSON output. New keys do not raise it.
 pub const SCHEMA: u32 = 1;
+
+/// The command ran, and its answer is no.
+const EXIT_NO: u8 = 1;
+/// The command could not run. clap gives bad arguments the same code.
+const EXIT_TROUBLE: u8 = 2;
 
 /// What a command found.
 pub trait Report {
@@ -20,19 +25,52 @@ pub trait Report {
     fn complaint(&self) -> Option<String>;
 }
 
-pub fn print(report: &dyn Report, as_json: bool) -> anyhow::Result<()> {
-    let text = if as_json { json_text(&report.json()) } else { report.text() };
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the output"),
-    }
+/// All that a command has to say, in a form that can pass from one process to another.
+pub struct Outcome {
+    output: String,
+    complaint: Option<String>,
+    code: u8,
 }
 
-pub fn complain(message: &str) {
-    // If standard error is closed too, the exit code is all that is left.
-    let _ = writeln!(io::stderr(), "devices: {}", escape(message));
+impl Outcome {
+    pub fn new(report: anyhow::Result<Box<dyn Report>>, as_json: bool) -> Self {
+        let report = match report {
+            Ok(report) => report,
+            Err(error) => return Self::trouble(format!("{error:#}")),
+        };
+        let output = if as_json { json_text(&report.json()) } else { report.text() };
+        let complaint = report.complaint();
+        Self { output, code: if complaint.is_some() { EXIT_NO } else { 0 }, complaint }
+    }
+
+    fn trouble(complaint: String) -> Self {
+        Self { output: String::new(), complaint: Some(complaint), code: EXIT_TROUBLE }
+    }
+
+    pub fn encode(self) -> Value {
+        json!([self.output, self.complaint, self.code])
+    }
+
+    pub fn decode(message: Value) -> Self {
+        match serde_json::from_value(message) {
+            Ok((output, complaint, code)) => Self { output, complaint, code },
+            Err(error) => Self::trouble(format!("cannot read the worker's answer: {error}")),
+        }
+    }
+
+    pub fn deliver(mut self) -> ExitCode {
+        let mut out = io::stdout().lock();
+        let written = out.write_all(self.output.as_bytes()).and_then(|()| out.flush());
+        // On a broken pipe the reader, such as `head`, has all that it wants.
+        if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+            self = Self::trouble(format!("cannot write the output: {error}"));
+        }
+        if let Some(complaint) = self.complaint {
+            // If standard error is closed too, the exit code is all that is left.
+            _ = writeln!(io::stderr(), "devices: {}", escape(&complaint));
+        }
+        self.code.into()
+    }
 }
 
 /// Makes text from outside safe to show: one line, with no control over the terminal.

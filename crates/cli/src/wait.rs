@@ -8,7 +8,7 @@ use accel_device::{Occupancy, System};
 use serde_json::Value;
 
 use crate::duration;
-use crate::holders::{Census, Subject};
+use crate::holders::{Census, Subject, names_a_gpu};
 use crate::output::Report;
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -18,6 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The same, once a device has been busy: a job's GPU memory lingers for seconds after it.
 const PATIENCE_AFTER_BUSY: Duration = Duration::from_secs(10);
+
+/// How long a driver may overrun the timeout, so that even `--timeout 0` gets one look.
+const DRIVER_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,18 +33,24 @@ pub struct Args {
     timeout: Duration,
 }
 
+impl Args {
+    pub fn driver_limit(&self) -> Option<Duration> {
+        names_a_gpu(&self.names).then(|| self.timeout.saturating_add(DRIVER_GRACE))
+    }
+}
+
 /// The last look.
 pub struct Outcome(Census);
 
-pub fn run(system: &System, args: &Args) -> anyhow::Result<Outcome> {
-    let start = Instant::now();
+pub fn run(system: &System, args: &Args, spent: Duration) -> anyhow::Result<Outcome> {
+    let (start, timeout) = (Instant::now(), args.timeout.saturating_sub(spent));
     let subjects = args.names.iter().map(|name| Subject::find(system, name));
     let mut census = Census::take(system, subjects.collect::<Result<_, _>>()?)?;
-    let mut limit = args.timeout.min(start.elapsed() + PATIENCE);
+    let mut limit = timeout.min(start.elapsed() + PATIENCE);
     loop {
         let any = |state| census.subjects.iter().any(|(_, holders)| holders.state() == state);
         if any(Occupancy::Busy) {
-            limit = args.timeout.min(start.elapsed() + PATIENCE_AFTER_BUSY);
+            limit = timeout.min(start.elapsed() + PATIENCE_AFTER_BUSY);
         } else if !any(Occupancy::Unknown) {
             break;
         }

@@ -9,7 +9,11 @@ use crate::output::SCHEMA;
 pub fn census(census: &Census) -> Value {
     let devices = census.subjects.iter().map(|(subject, holders)| {
         let paths = Value::from_iter(subject.paths.iter().map(|path| path.to_string_lossy()));
-        with_holders(json!({ "id": subject.name, "paths": paths }), holders)
+        let mut object = with_holders(json!({ "id": subject.name, "paths": paths }), holders);
+        if let Some(fault) = subject.fault() {
+            object["notes"] = json!([fault]);
+        }
+        object
     });
     json!({
         "schema": SCHEMA,

@@ -4,25 +4,44 @@ pub mod json;
 mod text;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use accel_device::{DeviceId, Holder, Holders, PlatformKind, System, Target};
+use accel_device::{
+    DeviceId, Finding, Holder, Holders, PlatformKind, Severity, Survey, System, Target,
+};
 use anyhow::bail;
 use serde_json::Value;
 
 use crate::output::Report;
+use crate::worker::Timeout;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Devices, such as cuda:0 or tpu:1, or any paths [default: every accelerator]
     #[arg(value_name = "DEVICE|PATH")]
     names: Vec<PathBuf>,
+
+    #[command(flatten)]
+    driver: Timeout,
+}
+
+impl Args {
+    pub fn driver_limit(&self) -> Option<Duration> {
+        (self.names.is_empty() || names_a_gpu(&self.names)).then_some(self.driver.timeout)
+    }
+}
+
+pub fn names_a_gpu(names: &[PathBuf]) -> bool {
+    let mut ids = names.iter().filter_map(|name| name.to_str()?.parse::<DeviceId>().ok());
+    ids.any(|id| id.platform() == PlatformKind::Cuda)
 }
 
 /// A device or a path.
 pub struct Subject {
     pub name: String,
     paths: Vec<PathBuf>,
-    target: Target,
+    /// The finding tells of a driver that hung or crashed, and so left the state unknown.
+    target: Result<Target, Finding>,
 }
 
 impl Subject {
@@ -33,20 +52,44 @@ impl Subject {
             if !text.contains('/') && !name.exists() {
                 bail!("{text:?} is neither a file nor a device, such as cuda:0 or tpu:0");
             }
-            return Ok(Self { name: text.into(), paths: vec![name.into()], target: name.into() });
+            return Ok(Self {
+                name: text.into(),
+                paths: vec![name.into()],
+                target: Ok(name.into()),
+            });
         };
         // A device that cannot be used may still be held.
         let survey = system.platform(id.platform()).survey();
+        if let Some(unknown) = Self::out_of_reach(&text, &survey) {
+            return Ok(unknown);
+        }
         match survey.devices().iter().find(|device| device.id() == id) {
             Some(device) => Ok(device.into()),
             None => Ok((&system.device(&text)?).into()),
         }
     }
+
+    fn out_of_reach(name: &str, survey: &Survey) -> Option<Self> {
+        let fault = survey.findings().iter().find(|finding| {
+            matches!(finding.code(), "cuda.init-timeout" | "cuda.init-crashed")
+                && finding.severity() == Severity::Error
+        })?;
+        Some(Self { name: name.to_owned(), paths: Vec::new(), target: Err(fault.clone()) })
+    }
+
+    fn fault(&self) -> Option<String> {
+        let fault = self.target.as_ref().err()?;
+        Some(format!("{fault}; `devices holders /dev/nvidia0` needs no driver"))
+    }
 }
 
 impl From<&accel_device::Device> for Subject {
     fn from(device: &accel_device::Device) -> Self {
-        Self { name: device.id().to_string(), paths: device.paths().into(), target: device.into() }
+        Self {
+            name: device.id().to_string(),
+            paths: device.paths().into(),
+            target: Ok(device.into()),
+        }
     }
 }
 
@@ -58,10 +101,14 @@ pub struct Census {
 
 impl Census {
     pub fn take(system: &System, subjects: Vec<Subject>) -> anyhow::Result<Self> {
-        let targets = subjects.iter().map(|subject| subject.target.clone());
-        let mut found = system.holders(targets.chain([Target::TpuLock]))?;
-        let tpu_lock = found.pop().expect("each target has its answer");
-        Ok(Self { subjects: subjects.into_iter().zip(found).collect(), tpu_lock })
+        let targets = subjects.iter().filter_map(|subject| subject.target.clone().ok());
+        let mut found = system.holders(targets.chain([Target::TpuLock]))?.into_iter();
+        let mut next = || found.next().expect("each target has its answer");
+        let answer = |subject: Subject| {
+            let holders = if subject.target.is_ok() { next() } else { Holders::default() };
+            (subject, holders)
+        };
+        Ok(Self { subjects: subjects.into_iter().map(answer).collect(), tpu_lock: next() })
     }
 }
 
@@ -72,7 +119,9 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Census> {
     }
     if subjects.is_empty() {
         for platform in system.platforms().iter().filter(|it| it.kind() != PlatformKind::Host) {
-            subjects.extend(platform.survey().devices().iter().map(Subject::from));
+            let survey = platform.survey();
+            subjects.extend(Subject::out_of_reach(platform.name(), &survey));
+            subjects.extend(survey.devices().iter().map(Subject::from));
         }
     }
     Census::take(system, subjects)

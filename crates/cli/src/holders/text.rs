@@ -25,22 +25,24 @@ pub fn census(census: &Census) -> String {
     let mut has_chip = false;
     for (subject, holders) in &census.subjects {
         let mut title = subject.name.clone();
-        if let Target::Device(device) = &subject.target {
+        if let Ok(Target::Device(device)) = &subject.target {
             has_chip |= device.tpu().is_some();
             title.extend(subject.paths.iter().map(|path| format!(" {}", path.display())));
         }
-        sections.push((title, holders));
+        sections.push((title, holders, subject.fault()));
     }
     let mut text = String::new();
     if sections.is_empty() {
         text += "no accelerator found; `devices list` says why\n";
     }
     if has_chip || sections.is_empty() || census.tpu_lock.state() == Occupancy::Busy {
-        sections.push(("libtpu's lock".to_owned(), &census.tpu_lock));
+        sections.push(("libtpu's lock".to_owned(), &census.tpu_lock, None));
     }
-    text.extend(sections.iter().map(|(title, holders)| section(title, holders)));
+    text.extend(
+        sections.iter().map(|(title, holders, fault)| section(title, holders, fault.as_ref())),
+    );
 
-    let all = sections.iter().flat_map(|(_, holders)| holders.processes());
+    let all = sections.iter().flat_map(|(_, holders, _)| holders.processes());
     let is_other = |holder: &&Holder| holder.counts() && holder.pid() != std::process::id();
     let pids: BTreeSet<_> = all.filter(is_other).map(Holder::pid).collect();
     if !pids.is_empty() {
@@ -50,7 +52,7 @@ pub fn census(census: &Census) -> String {
     text
 }
 
-fn section(title: &str, holders: &Holders) -> String {
+fn section(title: &str, holders: &Holders, fault: Option<&String>) -> String {
     let used = holders.used_memory_bytes().map(|bytes| format!(", {} used", ByteSize(bytes)));
     let mut text = format!("{}: {}{}\n", escape(title), holders.state(), used.unwrap_or_default());
     if others(holders).next().is_some() {
@@ -64,7 +66,9 @@ fn section(title: &str, holders: &Holders) -> String {
             table([heading].into_iter().chain(rows)).lines().map(|row| format!("  {row}\n")),
         );
     }
-    text.extend(holders.notes().iter().map(|note| format!("  note: {}\n", escape(note))));
+    text.extend(
+        holders.notes().iter().chain(fault).map(|note| format!("  note: {}\n", escape(note))),
+    );
     text
 }
 

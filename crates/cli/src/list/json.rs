@@ -1,9 +1,10 @@
 //! The listing as data.
 
-use accel_device::{CudaInfo, Device, Finding, Holders, TpuInfo};
+use accel_device::{CudaInfo, Device, Holders, TpuInfo};
 use serde_json::{Value, json};
 
 use super::Listing;
+use crate::doctor::finding;
 use crate::holders::{json::holder, others};
 use crate::output::SCHEMA;
 
@@ -21,17 +22,6 @@ pub fn listing(listing: &Listing) -> Value {
         "schema": SCHEMA,
         "default": listing.default.map(|kind| kind.name()),
         "platforms": Value::from_iter(platforms),
-    })
-}
-
-fn finding(finding: &Finding) -> Value {
-    json!({
-        "code": finding.code(),
-        "severity": finding.severity().to_string(),
-        "device": finding.device().map(|id| id.to_string()),
-        "summary": finding.summary(),
-        "evidence": finding.evidence(),
-        "remedy": finding.remedy(),
     })
 }
 

@@ -9,12 +9,16 @@ use accel_device::{Device, DeviceId, Error, Holders, PlatformKind, Survey, Syste
 use serde_json::Value;
 
 use crate::output::Report;
+use crate::worker::Timeout;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Exit 1 unless this platform (cuda, tpu or host) has a usable device
     #[arg(long, value_name = "PLATFORM")]
     require: Option<PlatformKind>,
+
+    #[command(flatten)]
+    pub driver: Timeout,
 }
 
 pub struct Listing {
@@ -79,7 +83,8 @@ mod tests {
         write("dev/accel0", "");
         write("proc/cpuinfo", "model name: A\x1b[H\tCPU");
         let system = System::builder().root(root.path()).environment([("", ""); 0]).build();
-        run(&system, &Args { require: Some(PlatformKind::Tpu) }).unwrap()
+        let driver = Timeout { timeout: std::time::Duration::MAX };
+        run(&system, &Args { require: Some(PlatformKind::Tpu), driver }).unwrap()
     }
 
     #[test]

@@ -9,14 +9,10 @@ use accel_device::sim::Sim;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use self::actor::{Actor, Nvml};
+use crate::actor::{Actor, Nvml};
 use crate::run::{Ran, devices, run};
 
-#[allow(dead_code)]
-#[path = "../../../../tests/holders/actor.rs"]
-mod actor;
-
-fn on_gpu(sim: &Sim, nvml: &Nvml, arguments: &[&str]) -> Ran {
+pub fn on_gpu(sim: &Sim, nvml: &Nvml, arguments: &[&str]) -> Ran {
     let mut command = devices(arguments);
     command.env("ACCEL_CUDA_LIBRARY", sim.library_path()).env("ACCEL_NVML_LIBRARY", nvml.path());
     run(&mut command)

@@ -1,7 +1,13 @@
 //! The `devices` command, run as its users run it.
 
+#[cfg(target_os = "linux")]
+#[allow(dead_code)]
+#[path = "../../../../tests/holders/actor.rs"]
+mod actor;
+mod doctor;
 mod holders;
 mod list;
 mod plot;
 mod replay;
 mod run;
+mod system_calls;
