@@ -1,4 +1,4 @@
-//! Runs the tests of holders, claims and the lock that need more than a compiler.
+//! Runs the tests of holders, claims, the lock and diagnosis that need more than a compiler.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use crate::fetch::Package;
 
 const TESTS: Program =
     Program { name: "holders", selection: &["--package=accel-device", "--test=holders"] };
+
+const CLI_TESTS: Program =
+    Program { name: "cli", selection: &["--package=accel-device-cli", "--test=cli"] };
 
 /// The older one removes its lock file as it exits, and the newer one leaves it.
 const LIBTPU: [Package; 2] = [Package::Pip("libtpu==0.0.17"), Package::Pip("libtpu==0.0.55")];
@@ -33,6 +36,8 @@ pub enum Part {
     TpuInfo,
     /// Real libtpu against the lock guard
     Libtpu,
+    /// What `list`, `holders` and `doctor` ask of the kernel, under strace
+    SystemCalls,
 }
 
 pub fn run(sh: &Shell, parts: &[Part]) -> Result<()> {
@@ -67,6 +72,7 @@ impl Part {
             Self::TpuInfo => {
                 (isolated().env("ACCEL_TPU_INFO", TPU_INFO.fetch(sh, &cache)?), "peers::tpu_info")
             }
+            Self::SystemCalls => (sh.cmd(CLI_TESTS.build(sh, "dev")?), "system_calls::"),
             Self::Libtpu => {
                 let fetch =
                     |package: Package| Ok(package.fetch(sh, &cache)?.join("libtpu/libtpu.so"));
