@@ -9,7 +9,7 @@ use crate::child;
 use crate::expect::{only, problems, says};
 use crate::gpu_host::GpuHost;
 use crate::machine::{Machine, NVIDIA};
-use crate::restrict::unprivileged;
+use crate::restrict::{alone, unprivileged};
 
 #[test]
 fn a_healthy_host_has_no_problem_even_while_a_job_runs() {
@@ -80,14 +80,16 @@ fn a_prohibited_gpu_is_an_error_and_a_free_exclusive_one_is_not() {
 
 #[test]
 fn host_evidence_leaves_the_process_free_to_fork() {
-    let (host, sim) = (GpuHost::failing(0), Sim::new());
-    let system = host.machine.builder(&[]).cuda_library(sim.library_path()).build();
-    problems(&system.diagnose_host(), &[]);
-    assert_eq!((sim.calls(), sim.calls_to("cuDriverGetVersion")), (1, 1));
-    assert_eq!(child::run(|| assert!(system.device("cuda:0").is_ok())), 0);
+    alone(|| {
+        let (host, sim) = (GpuHost::failing(0), Sim::new());
+        let system = host.machine.builder(&[]).cuda_library(sim.library_path()).build();
+        problems(&system.diagnose_host(), &[]);
+        assert_eq!((sim.calls(), sim.calls_to("cuDriverGetVersion")), (1, 1));
+        assert_eq!(child::run(|| assert!(system.device("cuda:0").is_ok())), 0);
 
-    problems(&system.diagnose(), &[]);
-    assert_eq!(sim.calls_to("cuDevicePrimaryCtxRetain"), 0);
+        problems(&system.diagnose(), &[]);
+        assert_eq!(sim.calls_to("cuDevicePrimaryCtxRetain"), 0);
+    });
 }
 
 #[test]

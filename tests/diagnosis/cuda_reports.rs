@@ -8,7 +8,7 @@ use crate::child;
 use crate::expect::{only, problems, says};
 use crate::gpu_host::{DRIVER_LINK, GpuHost, INFORMATION, LIBRARY};
 use crate::machine::{Machine, NVIDIA};
-use crate::restrict::{blocked, unprivileged};
+use crate::restrict::{alone, blocked, unprivileged};
 
 const GIB: u64 = 1 << 30;
 
@@ -158,9 +158,11 @@ fn nodes_open_only_to_a_group() {
 /// tensorflow/tensorflow#57877
 #[test]
 fn worker_forked_after_cuinit() {
-    let host = GpuHost::failing(0);
-    problems(&host.system(&[]).diagnose(), &[]);
-    assert_eq!(child::run(|| only(&host.explain(&[]), "cuda.forked", &["spawn"])), 0);
+    alone(|| {
+        let host = GpuHost::failing(0);
+        problems(&host.system(&[]).diagnose(), &[]);
+        assert_eq!(child::run(|| only(&host.explain(&[]), "cuda.forked", &["spawn"])), 0);
+    });
 }
 
 /// NVIDIA/DIGITS#2005

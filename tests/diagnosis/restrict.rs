@@ -1,6 +1,7 @@
-//! Threads that the kernel refuses things, whoever runs the tests.
+//! Running part of a test with fewer rights or less company, whoever runs the tests.
 
-use std::thread;
+use std::process::Command;
+use std::{env, thread};
 
 fn on_a_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(body).join().unwrap())
@@ -40,4 +41,17 @@ pub fn blocked<T: Send>(body: impl FnOnce() -> T + Send) -> T {
         }
         body()
     })
+}
+
+/// Runs the calling test again in a process of its own. A child that is forked while another test
+/// loads a library inherits a loader that is in mid-step.
+pub fn alone(body: impl FnOnce()) {
+    if env::var_os("ACCEL_ALONE").is_some() {
+        return body();
+    }
+    let mut again = Command::new(env::current_exe().unwrap());
+    again.args(["--exact", thread::current().name().unwrap()]).env("ACCEL_ALONE", "1");
+    let output = again.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
