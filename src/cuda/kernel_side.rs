@@ -104,7 +104,7 @@ fn refused(machine: &Machine, kind: Denial, denied: &[(String, Denial)]) -> Opti
     let nodes = || denied.iter().filter(|(_, why)| *why == kind).map(|(node, _)| node);
     let first = nodes().next()?;
     let (code, summary, remedy) = match kind {
-        Denial::Missing if machine.is_container() => (
+        Denial::Missing if machine.is_container() && nodes().any(|node| node != CONTROL_NODE) => (
             "cuda.node-missing",
             "this container was given no GPU".to_owned(),
             "start it with `--gpus all`, or ask for `nvidia.com/gpu` in the pod's limits",
