@@ -39,6 +39,12 @@ impl System {
         self.diagnose_with(|| cuda::diagnose_host(self.machine()))
     }
 
+    /// Whether there may be a CUDA driver library to load. If not, looking at CUDA runs none of
+    /// NVIDIA's code, and so needs no guard against a [`DriverFault`]. Nothing is loaded.
+    pub fn has_cuda_library(&self) -> bool {
+        cuda::has_library(self.machine())
+    }
+
     fn diagnose_with(&self, cuda: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
         if !cfg!(target_os = "linux") {
             return self.platforms().iter().flat_map(|each| each.survey().findings).collect();

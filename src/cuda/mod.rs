@@ -27,5 +27,6 @@ pub(crate) use gpu::Gpu;
 pub use gpu::{ComputeMode, CudaInfo};
 pub(crate) use holders::GpuSearch;
 pub use kernel::{Kernel, Launch, Module};
+pub(crate) use locate::has_library;
 pub(crate) use memory::{device_pool, grant_access, pinned_pool};
 pub(crate) use nvml::LazyNvml;

@@ -3,5 +3,6 @@
 pub(crate) mod access;
 pub(crate) mod file;
 pub(crate) mod fork;
+pub(crate) mod loader;
 pub(crate) mod privilege;
 pub(crate) mod thread;

@@ -56,9 +56,10 @@ fn main() -> ExitCode {
         worker::serve(run);
         return ExitCode::SUCCESS;
     }
-    match cli.command.driver_limit() {
+    let system = System::new();
+    match cli.command.driver_limit().filter(|_| system.has_cuda_library()) {
         Some(limit) => worker::supervise(limit, run).deliver(),
-        None => run(&System::new(), Duration::ZERO).deliver(),
+        None => run(&system, Duration::ZERO).deliver(),
     }
 }
 
