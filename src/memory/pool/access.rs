@@ -45,8 +45,13 @@ impl Allocation {
                 note.uses.push(new);
                 return None;
             };
-            new.writes |= old.writes;
-            Some(if let Until::Open = old.until { new } else { std::mem::replace(old, new) })
+            let writes = old.writes || new.writes;
+            let reach = |each: &Use| (matches!(each.until, Until::Open), each.ticket);
+            if reach(&new) > reach(old) {
+                std::mem::swap(old, &mut new);
+            }
+            old.writes = writes;
+            Some(new)
         });
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::arena::Arena;
 use crate::Result;
@@ -14,6 +15,9 @@ pub(super) struct Use {
     pub(super) queue: Arc<dyn Queue>,
     pub(super) until: Until,
     pub(super) writes: bool,
+    /// Drawn after the work is queued and before it is marked. So of two uses on one queue, the
+    /// later ticket's marker covers both, in whatever order their threads get to noting them.
+    pub(super) ticket: u64,
 }
 
 /// Where a [`Use`] ends.
@@ -27,7 +31,9 @@ pub(super) enum Until {
 
 impl Use {
     pub(super) fn open(queue: &Arc<dyn Queue>) -> Self {
-        Self { queue: Arc::clone(queue), until: Until::Open, writes: true }
+        static TICKETS: AtomicU64 = AtomicU64::new(0);
+        let ticket = TICKETS.fetch_add(1, Ordering::AcqRel);
+        Self { queue: Arc::clone(queue), until: Until::Open, writes: true, ticket }
     }
 
     /// Ends an open use with the work that is queued now, so that it can be polled.

@@ -1,0 +1,69 @@
+//! Two threads on one block, with one of them held up at each point of its call in turn.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+use support::rig::simulated;
+use support::{MIB, words};
+
+thread_local!(static CALLS_TO_NAP: Cell<Option<u32>> = const { Cell::new(None) });
+static GO: AtomicBool = AtomicBool::new(false);
+
+/// A heap allocation is where a test can put a thread to sleep from outside.
+struct Napping;
+
+// SAFETY: it passes every call on to the system's allocator.
+unsafe impl GlobalAlloc for Napping {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if CALLS_TO_NAP.replace(CALLS_TO_NAP.get().and_then(|left| left.checked_sub(1))) == Some(0)
+        {
+            GO.store(true, SeqCst);
+            thread::sleep(Duration::from_millis(50));
+        }
+        // SAFETY: the caller's promises hold for this call too.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promises hold for this call too.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Napping = Napping;
+
+#[test]
+fn the_cpu_waits_for_both_readers_of_a_pinned_block() {
+    simulated(true, |rig, _| {
+        let stream = rig.pool(16 * MIB).create_stream().unwrap();
+        let mut source = rig.pinned(2 * MIB).alloc(4).unwrap();
+        for calls in 0..8 {
+            source.host_slice_mut().unwrap().fill(1u32);
+            let [mut first, mut second] =
+                [(); 2].map(|()| stream.pool().alloc_on(&stream, 4).unwrap());
+            GO.store(false, SeqCst);
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    CALLS_TO_NAP.set(Some(calls));
+                    stream.copy(&source, &mut first).unwrap();
+                    CALLS_TO_NAP.set(None);
+                    GO.store(true, SeqCst);
+                });
+                while !GO.load(SeqCst) {
+                    thread::yield_now();
+                }
+                stream.copy(&source, &mut second).unwrap();
+            });
+            source.host_slice_mut().unwrap().fill(2u32);
+            assert_eq!([words(&stream, &first), words(&stream, &second)], [[1], [1]], "at {calls}");
+        }
+    });
+}
