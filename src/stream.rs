@@ -63,7 +63,7 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// If that work, or earlier work on the device, failed.
+    /// If that work, or earlier work on the device, failed, or the stream is capturing a graph.
     pub fn synchronize(&self) -> Result<()> {
         self.queue()?.synchronize()
     }
@@ -74,7 +74,7 @@ impl Stream {
     ///
     /// If the driver fails.
     pub fn record(&self) -> Result<Event> {
-        self.queue()?.mark().map(Event)
+        self.queue()?.mark_anyway().map(Event)
     }
 
     /// Holds later work on this stream back until `event` is done. On a GPU the call itself does
@@ -111,11 +111,6 @@ impl Stream {
         &*self.arena.queue
     }
 
-    /// Whether a declared capture is recording this stream's work.
-    pub(crate) fn is_capturing(&self) -> Result<bool> {
-        Ok(self.pool.is_capturing() && self.queue()?.is_capturing()?)
-    }
-
     /// Queues `work` in order with all other work on the blocks that it accesses.
     pub(crate) fn enqueue(
         &self,
@@ -123,9 +118,10 @@ impl Stream {
         work: impl FnOnce(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let queue = self.queue()?;
-        if self.is_capturing()? {
+        if self.pool.is_capturing() && queue.is_capturing()? {
             // It does not run now, and a fence would break the capture. Whoever launches the graph
             // orders it.
+            accesses.iter().for_each(|access| access.block.pin_to_graph(&**queue));
             return work(&**queue);
         }
         in_order(queue, accesses, || work(&**queue))

@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallError, Library};
+use parking_lot::Mutex;
 
 use super::Gpu;
 use super::driver::Driver;
@@ -112,9 +113,33 @@ impl Context {
         }
     }
 
+    pub(super) fn protect_capture(&self) -> OpenCapture {
+        CAPTURES.lock().push(self.place());
+        OpenCapture(self.place())
+    }
+
+    /// Waits for all streams, unless that would break a capture that any pool has declared.
     pub(super) fn synchronize(&self) -> Result<()> {
+        self.driver.api()?;
+        if CAPTURES.lock().contains(&self.place()) {
+            return Err(Error::Capturing);
+        }
         // SAFETY: the call has no arguments.
         self.enter(|api| unsafe { api.cuCtxSynchronize() })
+    }
+}
+
+/// The GPUs that have a declared capture open, once for each.
+static CAPTURES: Mutex<Vec<Place>> = Mutex::new(Vec::new());
+
+pub(super) struct OpenCapture(Place);
+
+impl Drop for OpenCapture {
+    fn drop(&mut self) {
+        let mut captures = CAPTURES.lock();
+        if let Some(index) = captures.iter().position(|&place| place == self.0) {
+            captures.swap_remove(index);
+        }
     }
 }
 

@@ -19,7 +19,8 @@ const LOG_BYTES: usize = 16 << 10;
 
 /// Compiled PTX on one GPU, from [`Device::load_ptx`](crate::Device::load_ptx).
 ///
-/// It is unloaded, after a wait for the device, when it and all its kernels have been dropped.
+/// It is unloaded, after a wait for the device, when it and all its kernels have been dropped, so
+/// keep it for as long as a graph launches one. Dropped during a capture, it stays loaded.
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 
@@ -113,11 +114,10 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        // SAFETY: no `Kernel` is left, and after the wait none is running.
-        self.context.clean_up(|api| unsafe {
-            api.cuCtxSynchronize()?;
-            api.cuModuleUnload(self.raw.0)
-        });
+        if self.context.synchronize().is_ok() {
+            // SAFETY: no `Kernel` is left, and after the wait none is running.
+            self.context.clean_up(|api| unsafe { api.cuModuleUnload(self.raw.0) });
+        }
     }
 }
 

@@ -11,9 +11,9 @@ use accel_device_sys::cuda::{self as cu, CUstream};
 
 use super::context::{Context, Handle};
 use super::event::{CudaEvent, Owner};
-use crate::Result;
 use crate::memory::queue::{Location, Marker, Place, Queue};
 use crate::os::thread::Thread;
+use crate::{Error, Result};
 
 pub(super) struct CudaQueue {
     pub(super) context: Arc<Context>,
@@ -39,6 +39,10 @@ impl CudaQueue {
 
     pub(super) fn of(queue: &dyn Queue) -> Option<&Self> {
         (queue as &dyn Any).downcast_ref()
+    }
+
+    fn refuse_in_capture(&self) -> Result<()> {
+        if self.is_capturing()? { Err(Error::Capturing) } else { Ok(()) }
     }
 
     /// The handle, if it means this stream on this thread. `self` keeps it alive.
@@ -67,13 +71,14 @@ impl Queue for CudaQueue {
     }
 
     fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
-        match self.handle() {
-            Some(stream) => {
-                // SAFETY: the stream is live, and of this context.
-                Ok(Some(Arc::new(unsafe { CudaEvent::record(&self.context, stream) }?)))
-            }
-            None => self.context.synchronize().map(|()| None),
-        }
+        self.refuse_in_capture()?;
+        self.mark_anyway()
+    }
+
+    fn mark_anyway(&self) -> Result<Option<Arc<dyn Marker>>> {
+        let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
+        // SAFETY: the stream is live, and of this context.
+        Ok(Some(Arc::new(unsafe { CudaEvent::record(&self.context, stream) }?)))
     }
 
     fn wait(&self, marker: &dyn Marker) -> Result<()> {
@@ -89,6 +94,7 @@ impl Queue for CudaQueue {
     }
 
     fn synchronize(&self) -> Result<()> {
+        self.refuse_in_capture()?;
         match self.handle() {
             Some(stream) => {
                 // SAFETY: the stream is live.
@@ -102,10 +108,15 @@ impl Queue for CudaQueue {
         self.context.synchronize()
     }
 
+    fn protect_capture(&self) -> Box<dyn Send> {
+        Box::new(self.context.protect_capture())
+    }
+
     fn is_capturing(&self) -> Result<bool> {
+        let Some(stream) = self.handle() else { return Ok(false) };
         let mut status = cu::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is live, and the pointer is valid for the write.
-        self.context.enter(|api| unsafe { api.cuStreamIsCapturing(self.raw.0, &mut status) })?;
+        self.context.enter(|api| unsafe { api.cuStreamIsCapturing(stream, &mut status) })?;
         Ok(status != cu::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 

@@ -111,7 +111,7 @@ impl Stream {
         if !self.has_work(bytes, [from, to])? {
             return Ok(());
         }
-        if self.is_capturing()? {
+        if self.queue()?.is_capturing()? {
             return Err(Error::Capturing);
         }
         self.enqueue(&[block], |queue| {

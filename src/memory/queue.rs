@@ -41,9 +41,15 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// A new queue in the same place.
     fn sibling(&self) -> Result<Arc<dyn Queue>>;
 
-    /// Marks the end of the work so far, unless that is all done.
+    /// Marks the end of the work so far, unless that is all done. It fails while the queue is
+    /// capturing, since a captured marker cannot be polled and draws whoever waits into the graph.
     fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
         Ok(None)
+    }
+
+    /// Like [`Queue::mark`], for a caller who may mean to do so within a capture.
+    fn mark_anyway(&self) -> Result<Option<Arc<dyn Marker>>> {
+        self.mark()
     }
 
     /// Holds later work back until `marker` is reached.
@@ -58,6 +64,12 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// Waits for every queue in this place, also those that we do not know.
     fn synchronize_device(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Makes every wait for this whole device fail, and not break a capture, until the result is
+    /// dropped.
+    fn protect_capture(&self) -> Box<dyn Send> {
+        Box::new(())
     }
 
     /// Whether work given to it is being recorded into a graph, and not run.

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod capture;
 mod drivers;
 mod faults;
 mod lifetimes;

@@ -38,6 +38,12 @@ impl Allocation {
         Ok(())
     }
 
+    pub(crate) fn pin_to_graph(&self, capturing: &dyn Queue) {
+        if self.arena().is_some_and(|home| !home.origin.is_forked() && !home.queue.is(capturing)) {
+            self.edit_note(|note| note.in_graph = true);
+        }
+    }
+
     fn note_use(&self, mut new: Use) {
         // What it replaces is handed out, since dropping a marker calls the driver.
         let _replaced = self.edit_note(|note| {

@@ -52,6 +52,8 @@ pub(super) struct State {
 #[derive(Default)]
 pub(super) struct Note {
     pub(super) uses: Vec<Use>,
+    /// Captured work on another stream uses it, so its own may not reuse it within the capture.
+    pub(super) in_graph: bool,
     /// With the bytes that were asked for.
     pub(super) label: Option<(Cow<'static, str>, u64)>,
 }

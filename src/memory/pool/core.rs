@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use super::arena::{Arena, Detour, Need};
+use super::arena::{Arena, Detour, Need, Note};
 use super::ledger::Ledger;
 use super::limbo::{Held, Limbo};
 use super::raw::RawBlocks;
@@ -150,8 +150,8 @@ impl Core {
         if state.live_blocks == 0 {
             state.anchor = None;
         }
-        let uses = state.notes.remove(&chunk).unwrap_or_default().uses;
-        if uses.is_empty() && !state.detours.has(Detour::Capturing) {
+        let Note { uses, in_graph, .. } = state.notes.remove(&chunk).unwrap_or_default();
+        if uses.is_empty() && !in_graph && !state.detours.has(Detour::Capturing) {
             state.heap.free(chunk);
         } else {
             drop(state);

@@ -42,6 +42,8 @@ struct Graph {
 #[derive(Default)]
 pub(super) struct Graphs {
     open: Option<Graph>,
+    /// Keeps all pools on the device from waiting for it while a capture is open.
+    protection: Option<Box<dyn Send>>,
     /// Let go by their owners, but perhaps still running.
     released: Vec<Graph>,
 }
@@ -70,7 +72,7 @@ impl Pool {
     ///
     /// # Errors
     ///
-    /// [`Error::Capturing`] if the pool has a capture open already.
+    /// [`Error::Capturing`] if this pool, or another on its GPU, has a capture open already.
     pub fn begin_capture(&self, stream: &Stream) -> Result<Capture> {
         self.arena_of(stream)?.origin.check()?;
         let core = self.core();
@@ -150,7 +152,9 @@ impl Supply {
             limbo.waiting.iter().flat_map(|block| &block.uses).try_for_each(Use::synchronize)?;
             limbo.free_while(&mut self.litter.blocks, |_| Ok(true))
         });
-        if idle.is_err() {
+        if idle.is_ok() {
+            self.graphs.protection = Some(core.default.queue.protect_capture());
+        } else {
             let graph = self.close_capture(core);
             self.graphs.released.push(graph);
         }
@@ -158,6 +162,7 @@ impl Supply {
     }
 
     fn close_capture(&mut self, core: &Core) -> Graph {
+        self.graphs.protection = None;
         announce_capture(core, false);
         let held = core.limbo.lock().captured.take().unwrap_or_default();
         Graph { held, ..self.graphs.open.take().unwrap_or_default() }
@@ -168,7 +173,10 @@ impl Supply {
         if !self.graphs.awaits_release() || self.graphs.is_capturing() {
             return Ok(());
         }
-        core.default.queue.synchronize_device()?;
+        match core.default.queue.synchronize_device() {
+            Err(Error::Capturing) => return Ok(()),
+            waited => waited?,
+        }
         for Graph { twins, held } in self.graphs.released.drain(..) {
             twins.iter().for_each(|twin| twin.lock().private = false);
             self.retired.extend(twins);

@@ -63,6 +63,7 @@ impl Supply {
             return Ok(None);
         }
         if !self.graphs.is_capturing() {
+            self.release_graphs(core)?;
             core.limbo.lock().poll(&mut self.litter.blocks)?;
             self.inherit(core, arena)?;
         }

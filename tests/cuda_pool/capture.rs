@@ -1,0 +1,77 @@
+//! What other streams, pools and drops may do while a graph is being captured.
+
+use accel_device::Error;
+
+use crate::support::graph::Graph;
+use crate::support::rig::simulated;
+use crate::support::{MIB, words};
+
+#[test]
+fn a_block_that_a_forked_stream_reads_is_not_reused_within_the_graph() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(16 * MIB);
+        let [main, side] = [(); 2].map(|()| pool.create_stream().unwrap());
+        let mut output = pool.alloc_on(&side, 4).unwrap();
+        let capture = pool.begin_capture(&main).unwrap();
+        let graph = Graph::capture(rig.driver(), &main, || {
+            let mut scratch = pool.alloc_on(&main, 4).unwrap();
+            main.fill(&mut scratch, 1u32).unwrap();
+            side.wait(&main.record().unwrap()).unwrap();
+            side.copy(&scratch, &mut output).unwrap();
+            drop(scratch);
+            main.fill(&mut pool.alloc_on(&main, 4).unwrap(), 2u32).unwrap();
+            main.wait(&side.record().unwrap()).unwrap();
+        });
+        let _memory = capture.finish();
+        // SAFETY: `_memory` and `output` hold all that the graph refers to.
+        unsafe { graph.launch(&side) };
+        assert_eq!(words(&side, &output), [1]);
+    });
+}
+
+#[test]
+fn what_would_wait_for_a_capturing_stream_is_refused() {
+    simulated(true, |rig, _| {
+        let (pool, own) = (rig.pool(16 * MIB), rig.pool(16 * MIB));
+        let (stream, bystander) = (pool.create_stream().unwrap(), own.create_stream().unwrap());
+        let (weights, mut copy) =
+            (pool.alloc_on(&stream, 4).unwrap(), own.alloc_on(&bystander, 4).unwrap());
+        let _capture = pool.begin_capture(&stream).unwrap();
+        Graph::capture(rig.driver(), &stream, || {
+            let attempts = [
+                bystander.copy(&weights, &mut copy),
+                stream.synchronize(),
+                own.begin_capture(&bystander).map(drop),
+            ];
+            assert!(attempts.iter().all(|it| matches!(it, Err(Error::Capturing))), "{attempts:?}");
+        });
+    });
+}
+
+#[test]
+fn drops_from_elsewhere_neither_break_it_nor_lose_memory() {
+    simulated(true, |rig, _| {
+        let (pool, own, pinned) = (rig.pool(16 * MIB), rig.pool(2 * MIB), rig.pinned(2 * MIB));
+        let stream = pool.create_stream().unwrap();
+        let staging = pinned.alloc(2 * MIB).unwrap();
+        staging.used_on(&stream).unwrap();
+        let earlier = own.begin_capture(&own.default_stream()).unwrap();
+        drop(own.alloc(2 * MIB).unwrap());
+        let earlier = earlier.finish();
+
+        let capture = pool.begin_capture(&stream).unwrap();
+        Graph::capture(rig.driver(), &stream, || drop((staging, earlier)));
+        drop(capture);
+        assert!(own.alloc(2 * MIB).is_ok() && pinned.alloc(2 * MIB).is_ok());
+    });
+}
+
+#[test]
+fn a_module_that_is_dropped_in_it_stays_loaded() {
+    let sim = accel_device::sim::Sim::new();
+    let rig = crate::support::rig::Rig::on(&sim, true);
+    let (stream, kernels) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.kernels());
+    let _capture = stream.pool().begin_capture(&stream).unwrap();
+    Graph::capture(rig.driver(), &stream, || drop(kernels));
+    assert_eq!((sim.calls_to("cuModuleUnload"), sim.violations()), (0, vec![]));
+}
