@@ -63,6 +63,34 @@ fn a_request_that_cannot_fit_does_not_fill_the_device_first() {
 }
 
 #[test]
+fn a_warm_pinned_pool_does_not_gather_events() {
+    simulated(true, |rig, sim| {
+        let (stream, pinned) = (rig.pool(GIB).create_stream().unwrap(), rig.pinned(GIB));
+        let mut block = stream.pool().alloc_on(&stream, 256).unwrap();
+        for _ in 0..1000 {
+            stream.copy(&pinned.alloc(256).unwrap(), &mut block).unwrap();
+            stream.synchronize().unwrap();
+        }
+        assert_eq!(sim.calls_to("cuEventCreate") - sim.calls_to("cuEventDestroy"), 1);
+    });
+}
+
+#[test]
+fn a_dropped_stream_lasts_until_its_last_block_is_handed_down() {
+    simulated(true, |rig, sim| {
+        let pool = rig.pool(GIB);
+        let results: Vec<_> = (0..1000)
+            .map(|_| pool.alloc_on(&pool.create_stream().unwrap(), 256).unwrap())
+            .collect();
+        let _miss = pool.alloc(4 * MIB).unwrap();
+        assert_eq!((pool.stats().reserved, sim.calls_to("cuStreamDestroy")), (6 * MIB, 0));
+        drop(results);
+        let _miss = pool.alloc(4 * MIB).unwrap();
+        assert_eq!(sim.calls_to("cuStreamDestroy"), 1000);
+    });
+}
+
+#[test]
 fn taking_another_streams_memory_does_not_block_the_caller() {
     simulated(true, |rig, _| {
         let pool = rig.pool(2 * MIB);

@@ -26,9 +26,10 @@ fn with_no_labels_the_report_is_one_line() {
 }
 
 #[test]
-fn a_request_above_the_limit_does_not_reach_the_source() {
+fn a_request_above_the_limit_reaches_neither_the_source_nor_the_hook() {
     let source = Checked::new(true, GIB);
     let pool = Pool::builder().limit(8 * PAGE).build(source.clone()).unwrap();
+    pool.on_out_of_memory(|_| panic!("no eviction could help"));
     out_of_memory(pool.alloc(1 << 50));
     assert!(source.books().regions.is_empty());
 }
@@ -84,11 +85,25 @@ fn a_hook_that_frees_nothing_or_allocates_does_not_loop_for_ever() {
     let (own, counter) = (pool.clone(), Arc::clone(&calls));
     pool.on_out_of_memory(move |_| {
         counter.fetch_add(1, Ordering::Relaxed);
-        own.alloc(17 * GIB).is_err()
+        own.alloc(1).is_err()
     });
-    out_of_memory(pool.alloc(17 * GIB));
+    let _all = pool.alloc(16 * GIB).unwrap();
+    out_of_memory(pool.alloc(1));
     assert_eq!(calls.load(Ordering::Relaxed), 100);
     pool.on_out_of_memory(|_| false);
+}
+
+#[test]
+fn a_hook_that_spills_into_another_pool_gets_that_pools_hook() {
+    let pools = [pool(), pool()];
+    let [first, second] =
+        [0, 1].map(|index| Mutex::new(Some(pools[index].alloc(16 * GIB).unwrap())));
+    pools[1].on_out_of_memory(move |_| second.lock().unwrap().take().is_some());
+    let spill = pools[1].clone();
+    pools[0].on_out_of_memory(move |_| {
+        spill.alloc(1).is_ok() && first.lock().unwrap().take().is_some()
+    });
+    assert_eq!(pools[0].alloc(1).unwrap().len(), 1);
 }
 
 #[test]

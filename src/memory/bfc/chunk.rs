@@ -100,6 +100,10 @@ impl Chunks {
         self.records.push(BLANK);
     }
 
+    pub(super) fn is_untouched(&self) -> bool {
+        self.records.is_empty()
+    }
+
     /// Makes a chunk with no neighbours.
     pub(super) fn detached(&mut self, kind: Kind, offset: u64, size: u64) -> ChunkId {
         self.create(kind, offset, size, [NIL, NIL])

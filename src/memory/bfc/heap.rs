@@ -132,6 +132,10 @@ impl Heap {
         holes
     }
 
+    pub(crate) fn has_had_memory(&self) -> bool {
+        !self.chunks.is_untouched()
+    }
+
     /// The bytes that it owns, free or not.
     pub(crate) fn capacity(&self) -> u64 {
         self.capacity

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 use super::core::Core;
@@ -28,6 +29,8 @@ pub(crate) struct Arena {
     state: Lock<State>,
     pub(crate) origin: Origin,
     pub(crate) queue: Arc<dyn Queue>,
+    /// Its index in the ledger's list, under whose lock alone it is used.
+    pub(super) position: AtomicUsize,
     this: Weak<Arena>,
     core: Weak<Core>,
 }
@@ -70,6 +73,8 @@ pub(super) enum Detour {
     Orphaned,
     /// A graph is being captured.
     Capturing,
+    /// Its stream is gone, and the ledger must be told when it has a hole to hand down.
+    Retired,
     /// The ledger writes every call down.
     Recording,
 }
@@ -95,6 +100,7 @@ impl Arena {
             state: Lock::default(),
             origin: Origin::here(),
             queue,
+            position: AtomicUsize::new(0),
             this: this.clone(),
             core,
         })

@@ -12,27 +12,28 @@ use parking_lot::Mutex;
 
 use super::arena::{Arena, Detour, Need, Note};
 use super::ledger::Ledger;
-use super::limbo::{Held, Limbo};
+use super::limbo::{Held, Limbo, Use};
 use super::raw::RawBlocks;
 use super::shortage::{Census, Hook, Retries};
 use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
 use super::{Allocation, Stats};
-use crate::Result;
 use crate::memory::bfc::{ChunkId, GRAIN, Placement};
 use crate::memory::queue::{Inert, Queue};
+use crate::{Error, Result};
 
 pub(crate) struct Core {
     pub(super) default: Arc<Arena>,
     /// Memory that no stream has work on.
     pub(super) spare: Arc<Arena>,
+    largest_request: u64,
     supply: Mutex<Supply>,
     pub(super) limbo: Mutex<Limbo>,
     pub(super) ledger: Mutex<Ledger>,
     /// Blocks that are known only by their address.
     pub(super) raw: Mutex<RawBlocks>,
     pub(super) census: Option<Census>,
-    pub(super) hook: Mutex<Option<Hook>>,
+    pub(super) hook: Mutex<Hook>,
     /// A copy of what `supply` knows, for copies and launches, which do not lock it.
     pub(super) capturing: AtomicBool,
 }
@@ -49,10 +50,14 @@ impl Core {
             let mut ledger = Ledger::default();
             ledger.open(&default);
             ledger.open(&spare);
+            let largest_request = store.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES);
+            let supply = Supply::new(store);
+            ledger.supplied = supply.figures();
             Self {
                 default,
                 spare,
-                supply: Mutex::new(Supply::new(store)),
+                largest_request,
+                supply: Mutex::new(supply),
                 limbo: Mutex::default(),
                 ledger: Mutex::new(ledger),
                 raw: Mutex::default(),
@@ -66,6 +71,7 @@ impl Core {
     pub(super) fn with_supply<T>(&self, work: impl FnOnce(&mut Supply) -> T) -> T {
         let mut supply = self.supply.lock();
         let result = work(&mut supply);
+        self.ledger.lock().supplied = supply.figures();
         let litter = std::mem::take(&mut supply.litter);
         drop(supply);
         drop(litter);
@@ -74,16 +80,13 @@ impl Core {
 
     pub(crate) fn open_arena(self: &Arc<Self>, queue: Arc<dyn Queue>) -> Arc<Arena> {
         let arena = Arena::new(Arc::downgrade(self), queue);
-        self.with_supply(|supply| {
-            arena.lock().detours.set(Detour::Capturing, supply.graphs.is_capturing());
-            self.ledger.lock().open(&arena);
-        });
+        self.ledger.lock().open(&arena);
         arena
     }
 
     pub(crate) fn retire_arena(&self, arena: &Arc<Arena>) {
         if !arena.is(&self.default) && !arena.origin.is_forked() {
-            self.with_supply(|supply| supply.retire(self, arena));
+            self.ledger.lock().retire(arena);
         }
     }
 
@@ -99,21 +102,24 @@ impl Core {
         if bytes == 0 {
             return Ok(Allocation::empty());
         }
-        let mut retries = Retries::default();
-        loop {
-            if bytes <= MAX_BYTES {
-                let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
-                if let Some((home, placed)) = self.place(arena, need)? {
-                    let mut ledger = self.ledger.lock();
-                    ledger.charge(&home, bytes);
-                    if let Some(recorder) = &mut ledger.recorder {
-                        recorder.alloc(placed.offset, bytes, home.stream_key());
-                    }
-                    return Ok(Allocation::new(&home, placed, bytes));
-                }
-            }
-            retries.plead(self, bytes)?;
+        if bytes > self.largest_request {
+            // Neither the source nor the hook could help, so neither is troubled.
+            return Err(Error::OutOfMemory(self.shortage(bytes)));
         }
+        let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
+        let mut retries = Retries::default();
+        let (home, placed) = loop {
+            match self.place(arena, need)? {
+                Some(placed) => break placed,
+                None => retries.plead(self, bytes)?,
+            }
+        };
+        let mut ledger = self.ledger.lock();
+        ledger.charge(&home, bytes);
+        if let Some(recorder) = &mut ledger.recorder {
+            recorder.alloc(placed.offset, bytes, home.stream_key());
+        }
+        Ok(Allocation::new(&home, placed, bytes))
     }
 
     /// Places a block in `arena` or, during a capture, in its twin.
@@ -144,25 +150,26 @@ impl Core {
         if let Some(recorder) = &mut ledger.recorder {
             recorder.free(state.heap.span_of(chunk).start);
         }
-        drop(ledger);
-
         state.count_out(bytes);
         if state.live_blocks == 0 {
             state.anchor = None;
         }
-        let Note { uses, in_graph, .. } = state.notes.remove(&chunk).unwrap_or_default();
+        let Note { mut uses, in_graph, .. } = state.notes.remove(&chunk).unwrap_or_default();
         if uses.is_empty() && !in_graph && !state.detours.has(Detour::Capturing) {
-            state.heap.free(chunk);
-        } else {
-            drop(state);
-            self.limbo.lock().hold(Held { arena, chunk, uses });
+            return ledger.free(&arena, &mut state, chunk);
         }
+        drop((state, ledger));
+
+        uses.iter_mut().for_each(Use::close);
+        // Dropped once the lock is released, since they may hold a stream's last reference.
+        let mut freed = Vec::new();
+        self.limbo.lock().hold(Held { arena, chunk, uses }, &mut freed);
     }
 
     /// Leaves the pool in the care of its live blocks, the last of which will close it.
     pub(super) fn orphan(self: &Arc<Self>) {
         // It may own blocks, which would anchor the pool that owns it.
-        let hook = self.hook.lock().take();
+        let hook = std::mem::take(&mut *self.hook.lock());
         drop(hook);
         for arena in self.ledger.lock().arenas() {
             let mut state = arena.lock();
@@ -172,22 +179,16 @@ impl Core {
     }
 
     pub(super) fn stats(&self) -> Stats {
-        self.with_supply(|supply| {
-            let ledger = self.ledger.lock();
-            let states: Vec<_> = ledger.arenas().iter().map(|arena| arena.lock()).collect();
-            let public = states.iter().filter(|state| !state.private);
-            Stats {
-                in_use: states.iter().map(|state| state.in_use).sum(),
-                peak_in_use: ledger.peak(),
-                live_blocks: states.iter().map(|state| state.live_blocks).sum(),
-                reserved: supply.store.reserved,
-                peak_reserved: supply.store.peak_reserved,
-                limit: supply.store.limit,
-                largest_free: public.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
-                page_size: supply.store.page,
-                pages_moved: supply.pages_moved,
-            }
-        })
+        let ledger = self.ledger.lock();
+        let states: Vec<_> = ledger.arenas().iter().map(|arena| arena.lock()).collect();
+        let public = states.iter().filter(|state| !state.private);
+        Stats {
+            in_use: states.iter().map(|state| state.in_use).sum(),
+            peak_in_use: ledger.peak(),
+            live_blocks: states.iter().map(|state| state.live_blocks).sum(),
+            largest_free: public.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
+            ..ledger.supplied
+        }
     }
 
     /// Waits for all work that may touch the pool's memory.

@@ -99,13 +99,14 @@ impl Capture {
 impl Drop for GraphMemory {
     fn drop(&mut self) {
         let Ok(core) = self.pool.unforked_core() else { return mem::forget(self.graph.take()) };
-        core.with_supply(|supply| {
+        let released = core.with_supply(|supply| {
             let graph = self.graph.take().unwrap_or_else(|| supply.close_capture(core));
             supply.graphs.released.push(graph);
-            if let Err(error) = supply.release_graphs(core) {
-                log::debug!("a graph's memory stays held until it is needed: {error}");
-            }
+            supply.release_graphs(core)
         });
+        if let Err(error) = released {
+            log::debug!("a graph's memory stays held until it is needed: {error}");
+        }
     }
 }
 
@@ -129,8 +130,11 @@ impl Graphs {
             return Some(Arc::clone(twin));
         }
         let twin = Arena::new(Arc::downgrade(core), Arc::clone(&arena.queue));
-        twin.lock().private = true;
         core.ledger.lock().open(&twin);
+        let mut state = twin.lock();
+        state.private = true;
+        state.detours.set(Detour::Capturing, false);
+        drop(state);
         twins.push(Arc::clone(&twin));
         Some(twin)
     }
@@ -150,7 +154,7 @@ impl Supply {
         let idle = core.default.queue.synchronize_device().and_then(|()| {
             let mut limbo = core.limbo.lock();
             limbo.waiting.iter().flat_map(|block| &block.uses).try_for_each(Use::synchronize)?;
-            limbo.free_while(&mut self.litter.blocks, |_| Ok(true))
+            limbo.free_while(&mut self.litter.blocks, usize::MAX, |_| Ok(true))
         });
         if idle.is_ok() {
             self.graphs.protection = Some(core.default.queue.protect_capture());
@@ -178,10 +182,12 @@ impl Supply {
             waited => waited?,
         }
         for Graph { twins, held } in self.graphs.released.drain(..) {
-            twins.iter().for_each(|twin| twin.lock().private = false);
-            self.retired.extend(twins);
-            let mut limbo = core.limbo.lock();
-            held.into_iter().for_each(|block| limbo.hold(block));
+            for twin in twins {
+                twin.lock().private = false;
+                core.ledger.lock().retire(&twin);
+                self.litter.arenas.push(twin);
+            }
+            core.limbo.lock().waiting.extend(held);
         }
         Ok(())
     }
@@ -189,7 +195,9 @@ impl Supply {
 
 fn announce_capture(core: &Core, open: bool) {
     core.capturing.store(open, Ordering::Relaxed);
-    for arena in core.ledger.lock().arenas() {
+    let mut ledger = core.ledger.lock();
+    ledger.capturing = open;
+    for arena in ledger.arenas() {
         arena.lock().detours.set(Detour::Capturing, open);
     }
 }

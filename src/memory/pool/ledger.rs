@@ -8,14 +8,22 @@
 //! dormant until its next call, so idle streams cost nothing.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::Stats;
 use super::arena::{Arena, Detour, State};
+use crate::memory::bfc::ChunkId;
 use crate::memory::trace::Recorder;
 
 #[derive(Default)]
 pub(super) struct Ledger {
     arenas: Vec<Arc<Arena>>,
     awake: Vec<Account>,
+    /// Arenas whose stream is gone, and that have had a hole since they were last inherited from.
+    pub(super) bequests: Vec<Arc<Arena>>,
+    pub(super) capturing: bool,
+    /// The supply's figures as of its last call, so that reading them never waits for a driver.
+    pub(super) supplied: Stats,
     /// The bytes in use in dormant arenas.
     dormant: u64,
     peak: u64,
@@ -41,6 +49,8 @@ impl Ledger {
         let detours = &mut arena.lock().detours;
         detours.set(Detour::Dormant, true);
         detours.set(Detour::Recording, self.recorder.is_some());
+        detours.set(Detour::Capturing, self.capturing);
+        arena.position.store(self.arenas.len(), Relaxed);
         self.arenas.push(Arc::clone(arena));
         // Waking an arena then allocates nothing.
         self.awake.reserve(self.arenas.len() - self.awake.len());
@@ -48,8 +58,27 @@ impl Ledger {
 
     /// Forgets an arena that has no live block.
     pub(super) fn close(&mut self, arena: &Arena) {
-        self.arenas.retain(|listed| !listed.is(arena));
+        let position = arena.position.load(Relaxed);
+        if self.arenas.get(position).is_some_and(|listed| listed.is(arena)) {
+            self.arenas.swap_remove(position);
+            self.arenas.get(position).inspect(|moved| moved.position.store(position, Relaxed));
+        }
         self.awake.retain(|account| !account.arena.is(arena));
+    }
+
+    /// Notes that no stream allocates from `arena` any longer.
+    pub(super) fn retire(&mut self, arena: &Arc<Arena>) {
+        let has_had_memory = arena.lock().heap.has_had_memory();
+        if has_had_memory { self.bequests.push(Arc::clone(arena)) } else { self.close(arena) }
+    }
+
+    /// Makes a hole of a block that is counted out, in `arena`, whose state is locked.
+    pub(super) fn free(&mut self, arena: &Arena, state: &mut State, chunk: ChunkId) {
+        state.heap.free(chunk);
+        if state.detours.has(Detour::Retired) {
+            state.detours.set(Detour::Retired, false);
+            self.bequests.push(arena.shared());
+        }
     }
 
     /// Lets the bytes in use in `arena`, whose state is locked, change again.

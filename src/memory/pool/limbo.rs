@@ -39,10 +39,9 @@ impl Use {
     /// Ends an open use with the work that is queued now, so that it can be polled.
     pub(super) fn close(&mut self) {
         if let Until::Open = self.until {
-            match self.queue.mark() {
-                Ok(marker) => self.until = marker.map_or(Until::Done, Until::Marker),
-                // Staying open is safe: it only waits for more.
-                Err(error) => log::debug!("could not mark a stream's use of a block: {error}"),
+            // Staying open is safe: it only waits for more.
+            if let Ok(marker) = self.queue.mark() {
+                self.until = marker.map_or(Until::Done, Until::Marker);
             }
         }
     }
@@ -97,27 +96,33 @@ impl Limbo {
         self.waiting.iter().chain(self.captured.iter().flatten())
     }
 
-    pub(super) fn hold(&mut self, mut block: Held) {
+    /// Takes in a block. Older ones that it finds finished are moved to `freed`.
+    pub(super) fn hold(&mut self, block: Held, freed: &mut Vec<Held>) {
         match &mut self.captured {
             Some(captured) => captured.push(block),
             None => {
-                block.uses.iter_mut().for_each(Use::close);
+                // Two out for one in, or a warm pool would gather events until its next miss. A
+                // failure is met again by the next request that needs the memory.
+                _ = self.poll(2, freed);
                 self.waiting.push_back(block);
             }
         }
     }
 
-    /// Frees the oldest blocks, as far as their work is done. They are moved to `freed`.
-    pub(super) fn poll(&mut self, freed: &mut Vec<Held>) -> Result<()> {
-        self.free_while(freed, |block| {
-            block.uses.iter_mut().for_each(Use::close);
-            block.uses.iter().try_fold(true, |done, each| Ok(done && each.is_done()?))
+    /// Frees up to `most` of the oldest blocks, as far as their work is done.
+    pub(super) fn poll(&mut self, most: usize, freed: &mut Vec<Held>) -> Result<()> {
+        self.free_while(freed, most, |block| {
+            block.uses.iter_mut().try_fold(true, |done, each| {
+                each.close();
+                // A marker that cannot be asked must not stand in the way for ever.
+                Ok(done && each.is_done().inspect_err(|_| each.until = Until::Open)?)
+            })
         })
     }
 
     /// Frees every block, by making its own stream wait for the others.
     pub(super) fn drain(&mut self, freed: &mut Vec<Held>) -> Result<()> {
-        self.free_while(freed, |block| {
+        self.free_while(freed, usize::MAX, |block| {
             block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
             Ok(true)
         })
@@ -126,12 +131,16 @@ impl Limbo {
     pub(super) fn free_while(
         &mut self,
         freed: &mut Vec<Held>,
+        most: usize,
         is_ready: impl Fn(&mut Held) -> Result<bool>,
     ) -> Result<()> {
-        while let Some(block) = self.waiting.front_mut()
-            && is_ready(block)?
-        {
-            block.arena.lock().heap.free(block.chunk);
+        for _ in 0..most {
+            let Some(block) = self.waiting.front_mut() else { break };
+            if !is_ready(block)? {
+                break;
+            }
+            let Held { arena, chunk, .. } = &*block;
+            arena.core().ledger.lock().free(arena, &mut arena.lock(), *chunk);
             freed.extend(self.waiting.pop_front());
         }
         Ok(())

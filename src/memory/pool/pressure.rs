@@ -205,7 +205,8 @@ impl Supply {
         match heap.best_fit(need.size + need.align - GRAIN) {
             Some(hole) => holes.push(hole),
             // Only a look at each tells whether a snug hole happens to be aligned.
-            None => holes.extend(heap.holes_from(need.size)),
+            None if need.align > GRAIN => holes.extend(heap.holes_from(need.size)),
+            None => {}
         }
         holes
     }

@@ -1,13 +1,15 @@
 //! Running out of memory: the report, and the runtime's chance to do something about it.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::core::Core;
 use super::{Pool, Stats};
+use crate::os::thread::Thread;
 use crate::{ByteSize, Error, Result};
 
 /// A hook may need several calls to find something that frees memory, but not this many.
@@ -18,7 +20,14 @@ const ROWS: usize = 8;
 /// Lists the other processes that have memory on a device.
 pub(crate) type Census = Box<dyn Fn() -> Vec<ProcessUse> + Send + Sync>;
 
-pub(super) type Hook = Arc<dyn Fn(&OutOfMemory) -> bool + Send + Sync>;
+type HookFunction = dyn Fn(&OutOfMemory) -> bool + Send + Sync;
+
+#[derive(Default)]
+pub(super) struct Hook {
+    function: Option<Arc<HookFunction>>,
+    /// The threads that are in it now.
+    callers: Vec<Thread>,
+}
 
 /// A request that a pool could not serve, with the pool's figures just after, in bytes.
 ///
@@ -80,6 +89,7 @@ pub struct ProcessUse {
 impl Pool {
     /// Calls `hook` whenever a request is about to fail for lack of memory, in place of any earlier
     /// hook. It returns true if it has freed something, and the request is then tried again.
+    /// A request above the limit fails without it.
     ///
     /// It runs on the requesting thread with no lock held, so it may use the pool; a request of its
     /// own fails without a hook. After 100 retries in a row with no more memory free, the request
@@ -89,13 +99,14 @@ impl Pool {
     /// # use accel_device::{DryRun, Pool};
     /// let pool = Pool::builder().limit(1 << 30).build(DryRun::new())?;
     /// let cache = std::sync::Mutex::new(vec![pool.alloc(1 << 29)?, pool.alloc(1 << 29)?]);
-    /// pool.on_out_of_memory(move |_figures| cache.lock().unwrap().pop().is_some());
+    /// // The request may come from a thread that holds the cache's lock.
+    /// pool.on_out_of_memory(move |_| cache.try_lock().is_ok_and(|mut cache| cache.pop().is_some()));
     /// let block = pool.alloc(1 << 30)?;
     /// # Ok::<(), accel_device::Error>(())
     /// ```
     pub fn on_out_of_memory(&self, hook: impl Fn(&OutOfMemory) -> bool + Send + Sync + 'static) {
         if let Ok(core) = self.unforked_core() {
-            let _replaced = core.hook.lock().replace(Arc::new(hook));
+            let _replaced = core.hook.lock().function.replace(Arc::new(hook));
         }
     }
 }
@@ -119,28 +130,33 @@ impl Retries {
         self.least_in_use = Some(in_use.min(figures.in_use));
         self.most_device_free = self.most_device_free.max(figures.device_free);
 
-        let hook = core.hook.lock().clone().filter(|_| self.fruitless < MOST_FRUITLESS_RETRIES);
-        match hook.is_some_and(|hook| unless_nested(|| hook(&figures))) {
+        match self.fruitless < MOST_FRUITLESS_RETRIES && Hook::call(&core.hook, &figures) {
             true => Ok(()),
             false => Err(Error::OutOfMemory(figures)),
         }
     }
 }
 
-fn unless_nested(hook: impl FnOnce() -> bool) -> bool {
-    thread_local!(static IN_HOOK: Cell<bool> = const { Cell::new(false) });
-    struct Leave;
-    impl Drop for Leave {
-        fn drop(&mut self) {
-            IN_HOOK.set(false);
+impl Hook {
+    /// False if there is none, or this thread is in it already.
+    fn call(hook: &Mutex<Self>, figures: &OutOfMemory) -> bool {
+        struct Leave<'a>(&'a Mutex<Hook>);
+        impl Drop for Leave<'_> {
+            fn drop(&mut self) {
+                self.0.lock().callers.retain(|caller| !caller.is_current());
+            }
         }
-    }
 
-    if IN_HOOK.replace(true) {
-        return false;
+        let mut locked = hook.lock();
+        let is_nested = locked.callers.contains(&Thread::current());
+        let Some(function) = locked.function.as_ref().filter(|_| !is_nested).cloned() else {
+            return false;
+        };
+        locked.callers.push(Thread::current());
+        drop(locked);
+        let _leave = Leave(hook);
+        function(figures)
     }
-    let _leave = Leave;
-    hook()
 }
 
 impl Core {

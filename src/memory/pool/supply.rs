@@ -6,7 +6,8 @@
 
 use std::sync::Arc;
 
-use super::arena::{Arena, Need};
+use super::Stats;
+use super::arena::{Arena, Detour, Need};
 use super::core::Core;
 use super::graph::Graphs;
 use super::limbo::Held;
@@ -23,8 +24,6 @@ const SMALLEST_SHARE: u64 = 32 << 10;
 
 pub(super) struct Supply {
     pub(super) store: Store,
-    /// The arenas of streams that were dropped, for as long as they own memory.
-    pub(super) retired: Vec<Arc<Arena>>,
     pub(super) graphs: Graphs,
     pub(super) pages_moved: u64,
     pub(super) litter: Litter,
@@ -49,7 +48,7 @@ pub(super) enum Growth {
 impl Supply {
     pub(super) fn new(store: Store) -> Self {
         let (graphs, litter) = Default::default();
-        Self { store, retired: Vec::new(), graphs, pages_moved: 0, litter }
+        Self { store, graphs, pages_moved: 0, litter }
     }
 
     /// Places a block in `arena`, or finds that the pool is out of memory.
@@ -59,12 +58,9 @@ impl Supply {
         arena: &Arena,
         need: Need,
     ) -> Result<Option<Placement>> {
-        if self.store.limit.is_some_and(|limit| need.size > limit) {
-            return Ok(None);
-        }
         if !self.graphs.is_capturing() {
             self.release_graphs(core)?;
-            core.limbo.lock().poll(&mut self.litter.blocks)?;
+            core.limbo.lock().poll(usize::MAX, &mut self.litter.blocks)?;
             self.inherit(core, arena)?;
         }
         let device_full = loop {
@@ -94,35 +90,44 @@ impl Supply {
         Ok(size == 0 || matches!(self.grow_spare(core, need)?, Growth::Added))
     }
 
-    /// Notes that no stream allocates from `arena` any longer.
-    pub(super) fn retire(&mut self, core: &Core, arena: &Arc<Arena>) {
-        if arena.lock().heap.capacity() == 0 && !self.graphs.is_capturing() {
-            core.ledger.lock().close(arena);
-        } else {
-            self.retired.push(Arc::clone(arena));
-        }
-    }
-
     /// Gives `heir` the holes of retired arenas, and forgets those that then own nothing.
     pub(super) fn inherit(&mut self, core: &Core, heir: &Arena) -> Result<()> {
-        if self.retired.is_empty() {
-            return Ok(());
+        let mut ledger = core.ledger.lock();
+        let retired = std::mem::take(&mut ledger.bequests);
+        let survey = Survey::of(&retired, heir, |heap| heap.holes_from(GRAIN));
+        let everything = survey.free.iter().collect();
+        // Before the arenas are unlocked, so that no later free goes unreported.
+        let loan = survey.watching_for_holes().claim(&everything);
+        drop(ledger);
+
+        let inherited = loan.fence(|lender| heir.queue.follow(lender));
+        let mut ledger = core.ledger.lock();
+        for arena in &retired {
+            let mut state = arena.lock();
+            if state.heap.capacity() == 0 {
+                drop(state);
+                ledger.close(arena);
+            } else if inherited.is_err() && state.detours.has(Detour::Retired) {
+                state.detours.set(Detour::Retired, false);
+                ledger.bequests.push(Arc::clone(arena));
+            }
         }
-        let loan = {
-            // Two threads may lock several arenas at once only one after the other.
-            let _ledger = core.ledger.lock();
-            let survey = Survey::of(&self.retired, heir, |heap| heap.holes_from(GRAIN));
-            let everything = survey.free.iter().collect();
-            survey.claim(&everything)
-        };
-        for span in loan.fence(|lender| heir.queue.follow(lender))?.iter() {
-            heir.lock().heap.give(span);
-        }
-        for arena in self.retired.extract_if(.., |arena| arena.lock().heap.capacity() == 0) {
-            core.ledger.lock().close(&arena);
-            self.litter.arenas.push(arena);
-        }
+        self.litter.arenas.extend(retired);
+        inherited?.iter().for_each(|span| _ = heir.lock().heap.give(span));
         Ok(())
+    }
+
+    /// Its share of the pool's figures.
+    pub(super) fn figures(&self) -> Stats {
+        let Store { reserved, peak_reserved, limit, page, .. } = self.store;
+        Stats {
+            reserved,
+            peak_reserved,
+            limit,
+            page_size: page,
+            pages_moved: self.pages_moved,
+            ..Stats::default()
+        }
     }
 
     /// Orders `arena`'s stream after `lender`. During a capture no hole has work pending.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::arena::{Arena, State};
+use super::arena::{Arena, Detour, State};
 use super::lock::Guard;
 use crate::Result;
 use crate::memory::bfc::{ChunkId, Heap};
@@ -48,6 +48,12 @@ impl<'a> Survey<'a> {
 
     pub(super) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
         self.owners.iter().find(|(owner, _)| owner.is(arena)).map(|(_, state)| &state.heap)
+    }
+
+    /// Makes the next free in each of these retired arenas tell the ledger.
+    pub(super) fn watching_for_holes(mut self) -> Self {
+        self.owners.iter_mut().for_each(|(_, state)| state.detours.set(Detour::Retired, true));
+        self
     }
 
     /// Takes whatever is free in `wanted` out of the arenas, and unlocks them.
