@@ -39,7 +39,6 @@ impl Device {
     ///
     /// As [`PoolBuilder::build_on`], and if a variable cannot be read.
     pub fn pool(&self) -> Result<Pool> {
-        let settings = self.pool_settings()?;
         let driver = self.gpu().map_or(0, |gpu| ptr::from_ref(gpu.driver).addr());
         let key = (driver, self.id());
 
@@ -56,7 +55,7 @@ impl Device {
         let mut slot = shared.pool.lock();
         match &*slot {
             Some(pool) => Ok(pool.clone()),
-            None => Ok(slot.insert(settings.build_on(self)?).clone()),
+            None => Ok(slot.insert(self.pool_settings()?.build_on(self)?).clone()),
         }
     }
 

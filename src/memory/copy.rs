@@ -50,7 +50,8 @@ impl Stream {
     /// Queues a copy between blocks: on one device, on two, or in host or pinned memory.
     ///
     /// Either block may be dropped at once. Its memory is not reused before the copy is done, and
-    /// [`Allocation::host_slice`](crate::Allocation::host_slice) waits for it.
+    /// [`Allocation::host_slice`](crate::Allocation::host_slice) waits for it. With host memory that
+    /// is not pinned, the driver may block.
     ///
     /// # Errors
     ///
@@ -130,7 +131,16 @@ impl Stream {
         if bytes == 0 {
             return Ok(false);
         }
-        locations.into_iter().try_for_each(|location| reach(here, location.place)).map(|()| true)
+        let places = locations.map(|location| location.place);
+        places.into_iter().try_for_each(|there| reach(here, there))?;
+        // The driver would look for the block among the pages that this stream's GPU was granted.
+        if places.contains(&Place::Host)
+            && places.iter().any(|&there| there != Place::Host && there != here)
+        {
+            let why = "a copy between the host and a GPU needs a stream of that GPU";
+            return Err(Error::InvalidArgument(why.into()));
+        }
+        Ok(true)
     }
 }
 

@@ -13,7 +13,8 @@ use std::ops::Range;
 /// out bare addresses and backs them on demand, which lets the pool undo fragmentation.
 ///
 /// A call that finds no memory fails with [`io::ErrorKind::OutOfMemory`], and the pool then frees
-/// what it can and tries again. Any other error reaches the caller.
+/// what it can and tries again. Any other error reaches the caller. The pool holds a lock while it
+/// calls its source, which therefore must not call that pool.
 ///
 /// The pool cannot see the work that uses a foreign source's memory. Its streams order nothing and
 /// copy nothing, so drop a block only once that work is finished.

@@ -69,6 +69,10 @@ fn mixing_up_devices_is_named() {
             message(rig.kernels().unwrap().stall(&far, Default::default())),
             "the kernel was loaded on cuda:0, and the stream is not there"
         );
+        assert_eq!(
+            message(far.upload(&[0u32], &mut block)),
+            "a copy between the host and a GPU needs a stream of that GPU"
+        );
         assert_eq!(message(pool.grant_access(&host.device)), "host:0 is not a CUDA GPU");
         assert_eq!(
             message(host_pool.grant_access(&peer)),

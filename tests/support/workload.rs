@@ -74,7 +74,8 @@ impl Workload {
                 let Some(mut old) = self.take(rng) else { return Ok(()) };
                 let result = match rng.u32(..9) {
                     0..3 => old.fill(stream, rng.u32(..)),
-                    3..8 => self.derive(rng, stream, &old).map(|new| self.put(new)),
+                    3 => old.block.used_on(stream),
+                    4..8 => self.derive(rng, stream, &old).map(|new| self.put(new)),
                     _ => old.check(stream),
                 };
                 // Dropping a block under the work just queued is the case that needs fences.

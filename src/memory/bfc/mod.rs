@@ -97,7 +97,9 @@ impl Bfc {
         Ok(())
     }
 
-    /// Takes `bytes` from the smallest hole that fits. Zero bytes always succeed, at offset 0.
+    /// Takes `bytes` from the smallest hole that fits, except that the free range at the very end
+    /// is used last: placement then does not depend on how much memory there is. Zero bytes always
+    /// succeed, at offset 0.
     #[inline]
     pub fn alloc(&mut self, bytes: u64) -> Option<Block> {
         self.place(bytes, Heap::allocate)

@@ -1,10 +1,10 @@
 //! An arena's lock, which is released by a plain store.
 //!
 //! An ordinary mutex needs a second atomic operation to learn whether anyone must be woken. This
-//! one wakes nobody. It is held for some tens of nanoseconds and never across a driver call, so a
-//! waiter that does not get it within a short spin knows that the holder was descheduled, and sleeps
-//! for a moment before it looks again. The store is also the release's only access, which lets
-//! another thread free the arena straight after it.
+//! one wakes nobody. A hit holds it for some nanoseconds, and nobody holds it across a driver call.
+//! A waiter that does not get it within a short spin has met a descheduled holder or a rare slow
+//! path, and sleeps for a moment before it looks again. The store is also the release's only
+//! access, which lets another thread free the arena straight after it.
 
 #![allow(unsafe_code)]
 
