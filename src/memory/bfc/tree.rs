@@ -5,8 +5,9 @@
 
 use super::chunk::{ChunkId, Chunks, NIL};
 
-fn key(chunks: &Chunks, id: ChunkId) -> (u64, u64) {
-    (chunks[id].size, chunks[id].offset)
+/// One number, so that a comparison needs no branch: which way a walk turns cannot be predicted.
+fn key(chunks: &Chunks, id: ChunkId) -> u128 {
+    u128::from(chunks[id].size) << 64 | u128::from(chunks[id].offset)
 }
 
 /// A hash of the id serves as the random priority, so none is stored.
@@ -48,32 +49,44 @@ pub(super) fn collect(chunks: &Chunks, node: ChunkId, into: &mut Vec<ChunkId>) {
 }
 
 pub(super) fn insert(chunks: &mut Chunks, root: ChunkId, id: ChunkId) -> ChunkId {
-    if root == NIL || priority(id) > priority(root) {
-        (chunks[id].left, chunks[id].right) = split(chunks, root, key(chunks, id));
-        return id;
-    }
-    if key(chunks, id) < key(chunks, root) {
-        chunks[root].left = insert(chunks, chunks[root].left, id);
-    } else {
-        chunks[root].right = insert(chunks, chunks[root].right, id);
-    }
-    root
+    let (pivot, rank) = (key(chunks, id), priority(id));
+    let is_outranked = |node| node == NIL || priority(node) < rank;
+    replace_subtree(chunks, root, pivot, is_outranked, |chunks, subtree| {
+        (chunks[id].left, chunks[id].right) = split(chunks, subtree, pivot);
+        id
+    })
 }
 
 pub(super) fn remove(chunks: &mut Chunks, root: ChunkId, id: ChunkId) -> ChunkId {
-    if root == id {
-        return merge(chunks, chunks[id].left, chunks[id].right);
+    let without_it = |chunks: &mut Chunks, _| merge(chunks, chunks[id].left, chunks[id].right);
+    replace_subtree(chunks, root, key(chunks, id), |node| node == id, without_it)
+}
+
+/// Walks towards `pivot` as far as the first node that `stops` it, and replaces the subtree there.
+/// Only that one link is written, which keeps the nodes above it clean in the cache.
+fn replace_subtree(
+    chunks: &mut Chunks,
+    root: ChunkId,
+    pivot: u128,
+    stops: impl Fn(ChunkId) -> bool,
+    replace: impl FnOnce(&mut Chunks, ChunkId) -> ChunkId,
+) -> ChunkId {
+    let (mut parent, mut is_left, mut node) = (NIL, false, root);
+    while !stops(node) {
+        (parent, is_left) = (node, pivot < key(chunks, node));
+        node = if is_left { chunks[node].left } else { chunks[node].right };
     }
-    if key(chunks, id) < key(chunks, root) {
-        chunks[root].left = remove(chunks, chunks[root].left, id);
-    } else {
-        chunks[root].right = remove(chunks, chunks[root].right, id);
+    let subtree = replace(chunks, node);
+    match parent {
+        NIL => return subtree,
+        _ if is_left => chunks[parent].left = subtree,
+        _ => chunks[parent].right = subtree,
     }
     root
 }
 
 /// The trees of the keys below and above `pivot`.
-fn split(chunks: &mut Chunks, root: ChunkId, pivot: (u64, u64)) -> (ChunkId, ChunkId) {
+fn split(chunks: &mut Chunks, root: ChunkId, pivot: u128) -> (ChunkId, ChunkId) {
     if root == NIL {
         (NIL, NIL)
     } else if key(chunks, root) < pivot {
