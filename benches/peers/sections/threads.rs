@@ -34,16 +34,19 @@ fn pair(
     allocators: &mut [Box<dyn Allocator + '_>],
     report: &mut Report,
 ) -> Result<()> {
-    let alone = "Pool, one thread";
-    let mut table = Table::new("Trace", names.iter().map(String::as_str).chain([alone]));
+    let (alone, apart) = ("Pool, one thread", "A pool each");
+    let mut table = Table::new("Trace", names.iter().map(String::as_str).chain([alone, apart]));
     for trace in &bench.traces.recorded {
         allocators.iter_mut().try_for_each(|allocator| allocator.reset())?;
-        let unshared = bench.roster.open_all(&[Pool])?;
+        let unshared = bench.roster.open_all(&[Pool; 3])?;
         let pairs = allocators.iter().map(|allocator| (allocator, 2));
         let teams = pairs.chain([(&unshared[0], 1)]).map(|(allocator, threads)| {
             (0..threads).map(|_| allocator.player_on_own_stream(trace.slots)).collect()
         });
         let mut teams = teams.collect::<Result<Vec<Team>>>()?;
+        // Threads that share nothing show how much of a second core the machine really gives.
+        let control = unshared[1..].iter().map(|pool| pool.player_on_own_stream(trace.slots));
+        teams.push(control.collect::<Result<_>>()?);
         table.push(&trace.name, throughputs(&mut teams, &trace.ops, 500_000, 11)?);
     }
 
