@@ -1,8 +1,9 @@
 """Asks what PyTorch and CuPy do under an allocator that is plugged in.
 
-Usage: frameworks.py torch:null | torch:cudnn | cupy:null
+Usage: frameworks.py torch:null | torch:cudnn | cupy:null | torch:fault | cupy:fault
 
 Each needs a process of its own: an allocator cannot be swapped after its first use.
+The last two go on to write through the null pointer, which makes the GPU fault.
 """
 
 import ctypes
@@ -26,7 +27,7 @@ def ask(question: str, attempt: Callable[[], object]) -> None:
     print(f"frameworks/{sys.argv[1]}: {question} = {answer}")
 
 
-def torch_null(hooks: str) -> None:
+def torch_null(hooks: str, write: bool = False) -> None:
     import torch
 
     memory = torch.cuda.memory
@@ -34,8 +35,9 @@ def torch_null(hooks: str) -> None:
     empty = partial(torch.empty, MIB, device="cuda")
     ask("version", lambda: torch.__version__)
     ask("the address of a new tensor", lambda: empty().data_ptr())
-    ask("filling one", lambda: empty().fill_(1).shape)
-    ask("waiting for that", torch.cuda.synchronize)
+    if write:
+        ask("filling one", lambda: empty().fill_(1).shape)
+        ask("waiting for that", torch.cuda.synchronize)
 
 
 def torch_cudnn(hooks: str) -> None:
@@ -68,7 +70,7 @@ def torch_cudnn(hooks: str) -> None:
     ask("empty_cache", torch.cuda.empty_cache)
 
 
-def cupy_null(hooks: str) -> None:
+def cupy_null(hooks: str, write: bool = False) -> None:
     import cupy
 
     library = ctypes.CDLL(hooks)
@@ -77,11 +79,18 @@ def cupy_null(hooks: str) -> None:
     cupy.cuda.set_allocator(allocator.malloc)
     ask("version", lambda: cupy.__version__)
     ask("the address of a new array", lambda: cupy.empty(MIB).data.ptr)
-    ask("filling one", lambda: cupy.empty(MIB).fill(1))
-    ask("waiting for that", cupy.cuda.runtime.deviceSynchronize)
+    if write:
+        ask("filling one", lambda: cupy.empty(MIB).fill(1))
+        ask("waiting for that", cupy.cuda.runtime.deviceSynchronize)
 
 
-PROBES = {"torch:null": torch_null, "torch:cudnn": torch_cudnn, "cupy:null": cupy_null}
+PROBES: dict[str, Callable[[str], None]] = {
+    "torch:null": torch_null,
+    "torch:cudnn": torch_cudnn,
+    "cupy:null": cupy_null,
+    "torch:fault": partial(torch_null, write=True),
+    "cupy:fault": partial(cupy_null, write=True),
+}
 
 
 def main() -> None:

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Usage: run.sh [--simulated] OUT_DIR [PART...]
 #
-# Runs accel-device's GPU suite: the named parts, or all of them. It needs no Rust and no network,
-# and changes no setting of the card. It exits 1 if a part fails, runs out of time or tests nothing.
+# Runs accel-device's GPU suite: the named parts, or all but `faults`, which makes the GPU fault on
+# purpose. It needs no Rust and no network, and changes no setting of the card.
+# It exits 1 if a part fails, runs out of time or tests nothing.
 # With --simulated it uses the simulated driver in place of a GPU, and gives no timing.
 # PART_SECONDS and TOTAL_SECONDS, if set, replace each part's time limit and that of the whole.
 #
@@ -21,6 +22,8 @@ set -uo pipefail
 # to more than the whole may take, so what matters most comes first.
 PARTS=(list:20 conformance:100 speed:170 stress:70 example:15 codes:80 costs:50 holders:40
     replay:70 frameworks:70)
+# On a real GPU, these run only when they are named.
+NAMED_PARTS=(faults:90)
 : "${TOTAL_SECONDS:=460}"
 
 part_list() {
@@ -50,11 +53,7 @@ part_example() {
 }
 
 part_codes() {
-    keep probes.txt check probe ${SIMULATED:+--simulated} codes | tee "$SCRATCH/driver"
-    check probe --simulated codes >"$SCRATCH/simulator"
-    # With 1, diff only says that they differ, which is the answer.
-    keep codes.diff diff -U0 --label simulator --label driver "$SCRATCH"/{simulator,driver} ||
-        (($? == 1))
+    compare_statuses codes
 }
 
 part_costs() {
@@ -78,16 +77,11 @@ part_replay() {
 }
 
 part_frameworks() {
-    skip_if_simulated "they need a real driver" && return
-    local probe
-    for probe in torch:null torch:cudnn cupy:null; do
-        if python3 -c "import importlib.util as u; exit(not u.find_spec('${probe%:*}'))"; then
-            keep probes.txt timeout --foreground 40 python3 -u "$BUNDLE/bin/frameworks.py" "$probe"
-            tally_status $?
-        else
-            skip "Python has no ${probe%:*}"
-        fi
-    done
+    ask_frameworks torch:null torch:cudnn cupy:null
+}
+
+part_faults() {
+    compare_statuses faults && ask_frameworks torch:fault cupy:fault
 }
 
 # What parts are made of. They run the bundle's programs, and count what passed and failed.
@@ -140,6 +134,29 @@ report() {
     [[ $json == \{*\} ]] || json=null
     echo "{\"name\": $(quote "$1"), $MACHINE_JSON, \"report\": ${json//$'\n'/}}" \
         >>"$OUT_DIR/results.jsonl"
+}
+
+# compare_statuses TASK: puts the probe's questions to the driver, and to the simulated one.
+compare_statuses() {
+    keep probes.txt check probe ${SIMULATED:+--simulated} "$1" | tee "$SCRATCH/driver"
+    check probe --simulated "$1" >"$SCRATCH/simulator"
+    # With 1, diff only says that they differ, which is the answer.
+    keep codes.diff diff -U0 --label simulator --label driver "$SCRATCH"/{simulator,driver} ||
+        (($? == 1))
+}
+
+ask_frameworks() {
+    skip_if_simulated "the frameworks need a real driver" && return
+    local probe
+    for probe; do
+        if python3 -c "import importlib.util as u; exit(not u.find_spec('${probe%:*}'))"; then
+            keep probes.txt timeout --foreground --kill-after=2 40 \
+                python3 -u "$BUNDLE/bin/frameworks.py" "$probe"
+            tally_status $?
+        else
+            skip "Python has no ${probe%:*}"
+        fi
+    done
 }
 
 # rust_tests PROGRAM JOBS SECONDS: gives each test a process and that much time, so that a crash,
@@ -198,7 +215,7 @@ describe_machine() {
 
 limit_of() {
     local part
-    for part in "${PARTS[@]}"; do
+    for part in "${PARTS[@]}" "${NAMED_PARTS[@]}"; do
         [[ ${part%:*} == "$1" ]] && echo "${PART_SECONDS:-${part#*:}}" && return
     done
     return 1
@@ -242,7 +259,8 @@ run_part() {
 
 usage() {
     [[ -z ${1:-} ]] || echo "$1" >&2
-    echo "usage: run.sh [--simulated] OUT_DIR [PART...]    (parts: ${PARTS[*]%:*})" >&2
+    echo "usage: run.sh [--simulated] OUT_DIR [PART...]" >&2
+    echo "parts: ${PARTS[*]%:*}; only when named: ${NAMED_PARTS[*]%:*}" >&2
     exit 2
 }
 
@@ -252,7 +270,7 @@ main() {
     [[ ${1:--} != -* ]] || usage
     OUT_DIR=$1
     shift
-    (($# > 0)) || set -- "${PARTS[@]%:*}"
+    (($# > 0)) || set -- "${PARTS[@]%:*}" ${SIMULATED:+"${NAMED_PARTS[@]%:*}"}
     local name status=0
     for name; do limit_of "$name" >/dev/null || usage "there is no part named $name"; done
 

@@ -30,6 +30,7 @@ impl Bundle {
             ("a bundle/bin/probe", "#!/bin/sh\necho \"asked with $1\"\n"),
             ("a bundle/bin/vector_add", "#!/bin/sh\necho 'Added 2 pairs on host:0 (CPU).'\n"),
             ("a bundle/bin/gpu", "#!/bin/sh\n"),
+            ("tools/python3", "#!/bin/sh\necho \"asked with $3\"\n"),
             ("tools/nvidia-smi", "#!/bin/sh\necho 'Some \"GPU\"'\n"),
         ] {
             // Written by a child: a file that this process has open for writing while another
@@ -121,6 +122,17 @@ fn answers_that_differ_from_the_simulators_are_saved() {
     assert_eq!(bundle.run(&["codes"]), (0, vec!["codes ok 2 0".to_owned()]));
     let diff = bundle.sh.read_file("out/codes.diff").unwrap();
     assert!(diff.trim_end().ends_with("-asked with --simulated\n+asked with codes"), "{diff}");
+}
+
+#[test]
+fn a_gpu_is_made_to_fault_only_on_request() {
+    let bundle = Bundle::new(REPORTS, PASSES);
+    let faults = |parts: &[&str]| {
+        bundle.run(parts);
+        bundle.sh.read_file("out/probes.txt").unwrap().matches("fault").count()
+    };
+    assert_eq!([faults(&[]), faults(&["faults"])], [0, 3]);
+    assert_eq!(bundle.run(&["--simulated"]).1.last().unwrap(), "faults ok 2 0");
 }
 
 #[test]

@@ -38,6 +38,8 @@ enum Task {
     Machine,
     /// The statuses of doubtful calls, in a form that can be compared between drivers
     Codes,
+    /// The statuses of work on bad addresses, which makes the GPU fault
+    Faults,
     /// What calls cost, and what an orphaned child keeps
     Costs,
     /// Check `devices list`, `holders` and `doctor` against nvidia-smi
@@ -66,13 +68,14 @@ pub fn main() -> Result<()> {
     match task {
         Task::Machine => runner::run_all(MACHINE, simulated),
         Task::Codes => runner::run_all(codes::PROBES, simulated),
+        Task::Faults => runner::run_all(codes::FAULTS, simulated),
         Task::Costs => runner::run_all(COSTS, simulated),
         Task::Holders { devices } => holders::check(&devices, simulated),
         Task::WriteSimulator { path } => {
             Ok(fs::copy(Sim::builder().build()?.library_path(), path).map(drop)?)
         }
         Task::Run { probe, first_case } => {
-            let mut all = [MACHINE, codes::PROBES, COSTS].into_iter().flatten();
+            let mut all = [MACHINE, codes::PROBES, codes::FAULTS, COSTS].into_iter().flatten();
             let probe = all.find(|it| it.name == probe).context("there is no such probe")?;
             probe.run_here(&Driver::load(simulated)?, first_case);
             Ok(())

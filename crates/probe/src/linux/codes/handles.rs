@@ -1,11 +1,11 @@
-//! Streams, events and kernels: misused, with no context, and after a kernel's fault.
+//! Streams, events and kernels: misused, and with no context.
 
 use std::ptr;
 
 use accel_device_sys::cuda::*;
 use anyhow::Result;
 
-use crate::linux::driver::{Driver, PAGE, code, on_gpu};
+use crate::linux::driver::{Driver, PAGE, code};
 use crate::linux::runner::Probe;
 
 pub const PROBE: Probe = Probe {
@@ -58,31 +58,5 @@ fn no_current_context(driver: &Driver) -> Result<()> {
     ask!(gpu, cuMemFreeHost(pinned));
     ask!(gpu, cuEventDestroy_v2(event));
     ask!(gpu, cuStreamDestroy_v2(gpu.stream));
-    Ok(())
-}
-
-pub const STICKY: Probe = Probe { name: "sticky", cases: &[("after a stray read", after_a_fault)] };
-
-fn after_a_fault(driver: &Driver) -> Result<()> {
-    let gpu = driver.start()?;
-    let (base, event, block) = (gpu.two_mappings()?, gpu.event()?, get!(gpu, cuMemAlloc_v2(PAGE))?);
-    let (spare, handle) = (gpu.reserve(PAGE)?, gpu.create(PAGE)?);
-    let add = get!(gpu, cuModuleGetFunction(gpu.module, c"add".as_ptr()))?;
-    gpu.launch(add, [1, 1], &mut [spare, block, 4, 0])?;
-    ask!(gpu, cuStreamSynchronize(gpu.stream));
-    ask!(gpu, cuMemGetInfo_v2(&mut 0, &mut 0));
-    ask!(gpu, cuMemCreate(&mut 0, PAGE, &on_gpu(), 0));
-    ask!(gpu, cuMemUnmap(base, 2 * PAGE));
-    ask!(gpu, cuMemRelease(handle));
-    ask!(gpu, cuMemAddressFree(spare, PAGE));
-    ask!(gpu, cuMemFree_v2(block));
-    ask!(gpu, cuEventQuery(event));
-    ask!(gpu, cuEventDestroy_v2(event));
-    ask!(gpu, cuStreamDestroy_v2(gpu.stream));
-    ask!(gpu, cuModuleUnload(gpu.module));
-    ask!(gpu, cuCtxPushCurrent_v2(gpu.context));
-    ask!(gpu, cuCtxPopCurrent_v2(&mut ptr::null_mut()));
-    ask!(gpu, cuDeviceGetCount(&mut 0));
-    ask!(gpu, cuDevicePrimaryCtxRelease_v2(0));
     Ok(())
 }

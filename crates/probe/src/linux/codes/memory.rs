@@ -7,7 +7,7 @@ use crate::linux::driver::{Driver, MIB, PAGE, READ_WRITE, on_gpu, page};
 use crate::linux::runner::Probe;
 
 const TOO_MUCH: usize = 1 << 42;
-const BYTES: &[u8; 16] = &[1; 16];
+pub const BYTES: &[u8; 16] = &[1; 16];
 
 pub const MAPPING: Probe = Probe {
     name: "mapping",
@@ -18,27 +18,6 @@ pub const MAPPING: Probe = Probe {
         ("unmap", unmap),
         ("free addresses", free_addresses),
         ("across mappings", across_mappings),
-        // Each of the rest could ruin the context.
-        ("before access", |driver| {
-            let gpu = driver.start()?;
-            let base = gpu.reserve(PAGE)?;
-            gpu.map(base, PAGE)?;
-            ask!(gpu, cuMemcpyHtoD_v2(base, BYTES.as_ptr().cast(), 16));
-            Ok(())
-        }),
-        ("past the end", |driver| {
-            let gpu = driver.start()?;
-            let end = page(gpu.two_mappings()?, 4);
-            ask!(gpu, cuMemcpyHtoD_v2(end - 8, BYTES.as_ptr().cast(), 16));
-            Ok(())
-        }),
-        ("not mapped", |driver| {
-            let gpu = driver.start()?;
-            let hole = page(gpu.two_mappings()?, 16);
-            ask!(gpu, cuMemcpyHtoD_v2(hole, BYTES.as_ptr().cast(), 16));
-            ask!(gpu, cuMemsetD8Async(hole, 1, 16, gpu.stream));
-            Ok(())
-        }),
     ],
 };
 
@@ -153,9 +132,6 @@ pub const PLAIN: Probe = Probe {
             let block: u64 = get!(gpu, cuMemAlloc_v2(PAGE))?;
             ask!(gpu, cuMemcpyHtoD_v2(0, BYTES.as_ptr().cast(), 0), "no bytes to null");
             ask!(gpu, cuMemcpyDtoDAsync_v2(block, block + 8, 64, gpu.stream), "overlapping");
-            ask!(gpu, cuMemsetD16Async(block + 1, 1, 4, gpu.stream), "misaligned");
-            ask!(gpu, cuMemsetD32Async(block + 2, 1, 4, gpu.stream), "misaligned");
-            ask!(gpu, cuMemcpyHtoD_v2(page(block, 1) - 8, BYTES.as_ptr().cast(), 16), "overrun");
             Ok(())
         }),
     ],

@@ -2,6 +2,7 @@
 //! answers of two drivers can be compared with `diff`.
 
 mod capture;
+mod faults;
 mod handles;
 mod memory;
 pub mod start;
@@ -18,5 +19,7 @@ pub const PROBES: &[Probe] = &[
     start::NO_CONTEXT,
     start::FORK,
     start::VISIBILITY,
-    handles::STICKY,
 ];
+
+/// Put only when they are asked for.
+pub const FAULTS: &[Probe] = &[faults::STRAY, faults::STICKY];
