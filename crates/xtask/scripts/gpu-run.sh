@@ -20,8 +20,8 @@ set -uo pipefail
 
 # To add a part, list it here with its limit in seconds, and write its function. The limits add up
 # to more than the whole may take, so what matters most comes first.
-PARTS=(list:20 conformance:100 speed:170 stress:70 example:15 codes:80 costs:50 holders:40
-    replay:70 frameworks:70)
+PARTS=(list:30 doctor:20 conformance:100 speed:170 stress:70 example:15 holders:60 codes:80
+    costs:50 replay:70 frameworks:70)
 # On a real GPU, these run only when they are named.
 NAMED_PARTS=(faults:90)
 : "${TOTAL_SECONDS:=460}"
@@ -30,6 +30,15 @@ part_list() {
     check devices list --require cuda
     report list devices list --require cuda --json
     keep probes.txt check probe machine
+}
+
+# `doctor` itself fails only on an error.
+part_doctor() {
+    report doctor devices doctor --json >"$SCRATCH/doctor"
+    check devices doctor
+    grep -q '"findings"' "$SCRATCH/doctor" &&
+        ! grep -E '"severity": *"(warning|error)"' "$SCRATCH/doctor"
+    tally_status $?
 }
 
 part_conformance() {

@@ -125,6 +125,16 @@ fn answers_that_differ_from_the_simulators_are_saved() {
 }
 
 #[test]
+fn doctor_is_saved_and_must_find_nothing_wrong() {
+    for (severity, row) in [("info", "doctor ok 3 0"), ("warning", "doctor FAILED 2 1")] {
+        let findings = format!(r#"{{"findings": [{{"severity": "{severity}"}}]}}"#);
+        let bundle = Bundle::new(&format!("echo '{findings}'"), PASSES);
+        assert_eq!(bundle.run(&["doctor"]).1, [row]);
+        assert!(bundle.sh.read_file("out/results.jsonl").unwrap().contains(&findings));
+    }
+}
+
+#[test]
 fn a_gpu_is_made_to_fault_only_on_request() {
     let bundle = Bundle::new(REPORTS, PASSES);
     let faults = |parts: &[&str]| {

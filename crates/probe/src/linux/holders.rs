@@ -15,21 +15,22 @@ const ORPHANS: &str = "cuda.orphan-holders";
 pub fn check(devices: &Path, simulated: bool) -> Result<()> {
     let (devices, mut score) = (Devices(devices), Score::default());
     score.add("the list agrees with nvidia-smi", devices.lists_as_smi_does());
-    score.add("doctor finds no error on a GPU that works", devices.finds_no_error());
+    score.add("doctor finds nothing wrong with an idle GPU", devices.is_healthy());
 
     let mut family = Family::start(simulated)?;
     let parent = family.parent();
     score.add("a process that holds memory is named", devices.names(parent, true));
     score.add("nvidia-smi knows of no other holder", devices.covers_smi());
-    score.add("doctor does not call that process an orphan", devices.blames(parent, false));
+    score.add("doctor finds nothing wrong with a busy one", devices.is_healthy());
 
     let child = family.orphan()?;
     score.add("its orphaned child is named", devices.names(child, true));
     score.add("the dead parent is not", devices.names(parent, false));
-    score.add("doctor names the orphan", devices.blames(child, true));
+    score.add("doctor names the orphan", devices.blames(child));
 
     family.end();
     score.add("the child is not named once it has gone", devices.names(child, false));
+    score.add("doctor then finds nothing wrong", devices.is_healthy());
     score.finish()
 }
 
@@ -131,21 +132,36 @@ impl Devices<'_> {
         Ok(())
     }
 
-    fn finds_no_error(&self) -> Result<()> {
-        ensure!(!smi::query("--query-gpu=uuid")?.is_empty(), "nvidia-smi lists no GPU");
+    /// Doctor's warnings and errors.
+    fn complaints(&self) -> Result<Vec<Value>> {
         let report = self.report(&["doctor"])?;
-        let error = items(&report, "findings")?.iter().find(|it| it["severity"] == "error");
-        error.map_or(Ok(()), |finding| Err(anyhow::anyhow!("it finds {}", finding["code"])))
+        Ok(items(&report, "findings")?
+            .iter()
+            .filter(|it| it["severity"] != "info")
+            .cloned()
+            .collect())
     }
 
-    fn blames(&self, pid: u32, expected: bool) -> Result<()> {
-        let report = self.report(&["doctor"])?;
-        let mut orphans = items(&report, "findings")?.iter().filter(|it| it["code"] == ORPHANS);
-        let has_pid = |text: String| {
-            text.split(|c: char| !c.is_ascii_digit()).any(|number| number == pid.to_string())
+    fn is_healthy(&self) -> Result<()> {
+        // Doctor is also content with a machine that has no GPU.
+        self.first_gpu()?;
+        let codes: Value = self.complaints()?.iter().map(|it| it["code"].clone()).collect();
+        ensure!(codes[0].is_null(), "it finds {codes}");
+        Ok(())
+    }
+
+    /// The evidence holds other pids and numbers too, so only the remedy tells who is blamed.
+    fn blames(&self, pid: u32) -> Result<()> {
+        let complaints = self.complaints()?;
+        let [only] = &complaints[..] else {
+            anyhow::bail!("it has {} complaints", complaints.len())
         };
-        let blamed = orphans.any(|finding| has_pid(finding.to_string()));
-        ensure!(blamed == expected, "{ORPHANS} {} {pid}", if blamed { "names" } else { "lacks" });
+        ensure!(only["code"] == ORPHANS && only["device"] == "cuda:0", "it finds {only}");
+        let remedy = only["remedy"].as_str().unwrap_or_default();
+        ensure!(
+            remedy.contains(&format!("`kill {pid}`")),
+            "it is {pid}, and the remedy is: {remedy}"
+        );
         Ok(())
     }
 }
