@@ -27,9 +27,16 @@ def ask(question: str, attempt: Callable[[], object]) -> None:
     print(f"frameworks/{sys.argv[1]}: {question} = {answer}")
 
 
+def require_gpu(available: bool) -> None:
+    """Otherwise the same exception would pass for the answer to every question."""
+    if not available:
+        sys.exit(f"{sys.argv[1]}: the framework sees no GPU")
+
+
 def torch_null(hooks: str, write: bool = False) -> None:
     import torch
 
+    require_gpu(torch.cuda.is_available())
     memory = torch.cuda.memory
     memory.change_current_allocator(memory.CUDAPluggableAllocator(hooks, "refuse", "ignore"))
     empty = partial(torch.empty, MIB, device="cuda")
@@ -56,6 +63,7 @@ def torch_cudnn(hooks: str) -> None:
         ones = torch.ones(64, 64, device="cuda")
         return (ones @ ones)[0, 0].item()
 
+    require_gpu(torch.cuda.is_available())
     if status := ctypes.CDLL(hooks).start():
         sys.exit(f"the driver did not start: {status}")
     memory = torch.cuda.memory
@@ -73,6 +81,7 @@ def torch_cudnn(hooks: str) -> None:
 def cupy_null(hooks: str, write: bool = False) -> None:
     import cupy
 
+    require_gpu(cupy.cuda.is_available())
     library = ctypes.CDLL(hooks)
     refuse, ignore = (ctypes.cast(library[name], ctypes.c_void_p) for name in ("refuse", "ignore"))
     allocator = cupy.cuda.CFunctionAllocator(0, refuse.value, ignore.value, library)

@@ -47,6 +47,7 @@ part_conformance() {
 
 part_speed() {
     keep speed.md check gpu --bench --require-gpu --traces "$BUNDLE/traces"
+    ! grep -q '^PyTorch was skipped' "$OUT_DIR/speed.md" || skip "PyTorch's columns"
 }
 
 # One at a time, since a test fills the GPU.

@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use driver::Driver;
-use runner::Probe;
+use runner::{Death, Probe};
 
 /// Asks a CUDA driver what its documentation leaves open, and prints one answer on each line.
 #[derive(Parser)]
@@ -66,10 +66,10 @@ const COSTS: &[Probe] = &[costs::PROBE, orphan::PROBE];
 pub fn main() -> Result<()> {
     let Args { simulated, task } = Args::parse();
     match task {
-        Task::Machine => runner::run_all(MACHINE, simulated),
-        Task::Codes => runner::run_all(codes::PROBES, simulated),
-        Task::Faults => runner::run_all(codes::FAULTS, simulated),
-        Task::Costs => runner::run_all(COSTS, simulated),
+        Task::Machine => runner::run_all(MACHINE, Death::Failure, simulated),
+        Task::Codes => runner::run_all(codes::PROBES, Death::Answer, simulated),
+        Task::Faults => runner::run_all(codes::FAULTS, Death::Answer, simulated),
+        Task::Costs => runner::run_all(COSTS, Death::Failure, simulated),
         Task::Holders { devices } => holders::check(&devices, simulated),
         Task::WriteSimulator { path } => {
             Ok(fs::copy(Sim::builder().build()?.library_path(), path).map(drop)?)

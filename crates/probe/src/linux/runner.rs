@@ -1,7 +1,7 @@
 //! Runs each probe in a process of its own.
 //!
-//! A case may crash, hang or ruin its context. That is then its answer, and a new process goes on
-//! with the next case.
+//! A case may crash, hang or ruin its context. That is then noted, and a new process goes on with
+//! the next case.
 
 use std::env;
 use std::io::{BufRead, BufReader};
@@ -32,13 +32,21 @@ pub fn this_program(simulated: bool) -> Result<Command> {
     Ok(command)
 }
 
-/// Fails if a case could not be set up. No answer is a failure, however odd.
-pub fn run_all(probes: &[Probe], simulated: bool) -> Result<()> {
+/// What it means when a signal ends a case. A panic is always a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Death {
+    /// The case misuses the driver, which may well crash or hang.
+    Answer,
+    Failure,
+}
+
+/// Fails if a case could not put its question. No status is a failure, however odd.
+pub fn run_all(probes: &[Probe], death: Death, simulated: bool) -> Result<()> {
     let mut failures = 0;
     for probe in probes {
         let mut next = 0;
         while next < probe.cases.len() {
-            next = probe.run_apart(next, simulated, &mut failures)? + 1;
+            next = probe.run_apart(next, death, simulated, &mut failures)? + 1;
         }
     }
     ensure!(failures == 0, "{failures} cases could not put their question");
@@ -47,7 +55,13 @@ pub fn run_all(probes: &[Probe], simulated: bool) -> Result<()> {
 
 impl Probe {
     /// Relays the answers of one process, and returns the last case that it began.
-    fn run_apart(&self, first: usize, simulated: bool, failures: &mut usize) -> Result<usize> {
+    fn run_apart(
+        &self,
+        first: usize,
+        death: Death,
+        simulated: bool,
+        failures: &mut usize,
+    ) -> Result<usize> {
         let mut command = this_program(simulated)?;
         command.args(["run", self.name, &first.to_string()]).stdout(Stdio::piped());
         let mut child = command.spawn()?;
@@ -68,6 +82,7 @@ impl Probe {
         let status = child.wait()?;
         let Some(last) = begun else { anyhow::bail!("the probe {} did not start", self.name) };
         if !status.success() {
+            *failures += usize::from(death == Death::Failure || status.code().is_some());
             say(last, &format!("the process ended = {status}"));
         }
         Ok(last)
