@@ -13,7 +13,7 @@ pub const GIB: u64 = 1 << 30;
 pub struct Gpu {
     pub device: Device,
     pub cuda: &'static Library,
-    /// For the bare driver's calls. Like the pool's streams, it does not wait for the legacy one.
+    /// For the contenders' calls. Like the pool's streams, it does not wait for the legacy one.
     pub stream: CUstream,
 }
 

@@ -62,7 +62,9 @@ pub struct Ours {
 impl Ours {
     pub fn new(gpu: &Gpu, settings: PoolBuilder) -> Result<Self> {
         let pool = settings.build_on(&gpu.device)?;
-        Ok(Self { stream: pool.create_stream()?, pool })
+        // A new stream's time and device memory would count against the pool alone.
+        // SAFETY: the stream is of this GPU's primary context, and is never destroyed.
+        Ok(Self { stream: unsafe { Stream::from_raw(&pool, gpu.stream.cast(), ()) }?, pool })
     }
 }
 
