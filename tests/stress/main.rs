@@ -65,6 +65,7 @@ mod sim {
 }
 
 mod gpu {
+    use super::support::{GIB, out_of_memory};
     use super::*;
 
     #[test]
@@ -85,6 +86,10 @@ mod gpu {
     #[test]
     #[ignore = "needs a GPU"]
     fn a_full_device_fails_cleanly_and_still_moves_pages() {
-        full::run(&Rig::gpu(true));
+        let rig = Rig::gpu(true);
+        let elsewhere = out_of_memory(rig.pool(2 * MIB).alloc(4 * MIB)).used_elsewhere.unwrap();
+        // That leaves room for our own context, and for a desktop.
+        assert!(elsewhere < 2 * GIB, "others use this GPU, and filling it would starve them");
+        full::run(&rig);
     }
 }
