@@ -8,8 +8,15 @@ use crate::support::rig::Rig;
 use crate::support::{MIB, message, words};
 
 pub fn stall(rig: &Rig, stream: &Stream) -> Option<impl Sized + use<>> {
-    // The module is handed back because unloading it would wait for the device.
-    rig.kernels().inspect(|kernels| kernels.stall(stream, Duration::from_millis(50)).unwrap())
+    stall_for(rig, &[stream], Duration::from_millis(50))
+}
+
+/// Loading a module may wait for the device, so one serves all of `streams`. Unloading it does
+/// wait, so it is handed back.
+pub fn stall_for(rig: &Rig, streams: &[&Stream], time: Duration) -> Option<impl Sized + use<>> {
+    let kernels = rig.kernels()?;
+    streams.iter().for_each(|stream| kernels.stall(stream, time).unwrap());
+    Some(kernels)
 }
 
 pub fn ranges_round_trip(rig: &Rig) {
@@ -82,7 +89,8 @@ pub fn pinned_copies_are_ordered_with_the_cpu(rig: &Rig) {
         (pinned.alloc(MIB).unwrap(), pool.alloc_on(&stream, MIB).unwrap());
     staging.host_slice_mut().unwrap().fill(1u32);
 
-    let _stalled = stall(rig, &stream);
+    // The next check fails if this runs out, and another process can hold the driver up for long.
+    let _stalled = stall_for(rig, &[&stream], Duration::from_secs(2));
     stream.copy(&staging, &mut on_device).unwrap();
     assert_eq!(stream.record().unwrap().is_done().unwrap(), rig.device.cuda().is_none());
     staging.host_slice_mut().unwrap().fill(2u32);

@@ -1,6 +1,8 @@
 //! Memory that passes between streams.
 
-use crate::copies::stall;
+use std::time::Duration;
+
+use crate::copies::{stall, stall_for};
 use crate::support::rig::Rig;
 use crate::support::workload::Workload;
 use crate::support::{GIB, MIB, samples};
@@ -23,7 +25,7 @@ pub fn copies_order_themselves_across_streams(rig: &Rig) {
     let pool = rig.pool(16 * MIB);
     let [one, two, three] = [(); 3].map(|()| pool.create_stream().unwrap());
     let (mut from, mut to) = (pool.alloc_on(&one, MIB).unwrap(), pool.alloc_on(&two, MIB).unwrap());
-    let _stalled = (stall(rig, &one), stall(rig, &three));
+    let _stalled = stall_for(rig, &[&one, &three], Duration::from_millis(50));
     one.fill(&mut from, 1u32).unwrap();
     three.copy(&from, &mut to).unwrap();
     drop(from);
