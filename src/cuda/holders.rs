@@ -47,17 +47,23 @@ impl GpuSearch {
             scan.holders(|seen| self.nodes.iter().any(|node| node.object == seen.object));
         holders.processes.iter_mut().for_each(|opener| opener.counts = false);
         match self.uuid.as_deref().map_err(|why| why.to_string()).and_then(|it| nvml.usage(it)) {
-            Ok(usage) => join(holders, &usage, scan),
+            Ok(usage) => join(holders, &usage, scan, nvml),
             Err(why) => {
                 holders.notes.push(format!("NVML cannot tell who computes on it: {why}"));
                 let is_open = holders.processes.iter().any(|opener| !is_harmless(opener, scan));
-                if is_open || self.nodes.is_empty() { holders } else { holders.settle(scan, None) }
+                if is_open || self.nodes.is_empty() {
+                    return holders;
+                }
+                // From a container, a neighbour's job leaves no descriptor to see.
+                let settled = holders.settle(scan, None);
+                let state = if scan.has_host_pids() { settled.state } else { Occupancy::Unknown };
+                Holders { state, ..settled }
             }
         }
     }
 }
 
-fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>) -> Holders {
+fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>, nvml: &LazyNvml<'_>) -> Holders {
     let has_host_pids = scan.has_host_pids();
     // By pid, since a process that both computes and draws has its memory in both lists.
     let mut explained = BTreeMap::new();
@@ -85,7 +91,7 @@ fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>) -> Holders {
     let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
     if let Some(bytes) = stray {
         holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
-        for pid in orphans(&holders.processes, scan) {
+        for pid in orphans(&holders.processes, &nvml.all_clients(), scan) {
             if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
                 orphan.counts = true;
             }
@@ -103,9 +109,13 @@ fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>) -> Holders {
 }
 
 /// The openers that a dead job left behind, and their own children.
-fn orphans(openers: &[Holder], scan: &Scan<'_>) -> BTreeSet<u32> {
-    let is_listed =
-        |it: &Holder| it.holds.iter().any(|it| matches!(it, Hold::Compute | Hold::Graphics));
+///
+/// A job opens the nodes of GPUs that it does not use, so those `at_work` on any GPU are spared.
+fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTreeSet<u32> {
+    let is_listed = |it: &Holder| {
+        at_work.contains(&it.pid())
+            || it.holds.iter().any(|it| matches!(it, Hold::Compute | Hold::Graphics))
+    };
     let suspects = || openers.iter().filter(|it| !is_listed(it) && !is_harmless(it, scan));
     let has_lost_its_parent = |suspect: &&Holder| {
         let stat = &suspect.process.stat;

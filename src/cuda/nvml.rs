@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_uint};
 use std::ptr;
 
@@ -10,7 +11,7 @@ use accel_device_sys::nvml::{
     Library, nvmlMemory_v2, nvmlMemory_v2_t, nvmlProcessInfo_v2_t, nvmlReturn_t as Status,
 };
 
-use super::locate;
+use super::{hardware, locate};
 use crate::Hold;
 use crate::machine::Machine;
 
@@ -37,6 +38,13 @@ pub(crate) struct LazyNvml<'a> {
 impl<'a> LazyNvml<'a> {
     pub(crate) fn new(machine: &'a Machine) -> Self {
         Self { machine, started: OnceCell::new() }
+    }
+
+    /// The pids that it lists on any of the machine's GPUs, visible to this process or not.
+    pub(super) fn all_clients(&self) -> BTreeSet<u32> {
+        let gpus = hardware::described(self.machine).into_iter();
+        let usages = gpus.filter_map(|gpu| self.usage(&gpu.uuid?).ok());
+        usages.flat_map(|usage| usage.clients).map(|client| client.pid).collect()
     }
 
     /// The error says why NVML cannot tell.

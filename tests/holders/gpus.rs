@@ -31,6 +31,8 @@ impl Gpu {
         let proc = self.host.path("/proc");
         std::fs::remove_dir_all(&proc).unwrap();
         self.host.write("/proc/driver/nvidia/gpus/0000:10:00.0/information", "Device Minor: 3");
+        let neighbour = "GPU UUID: GPU-neighbour\nDevice Minor: 4";
+        self.host.write("/proc/driver/nvidia/gpus/0000:20:00.0/information", neighbour);
         for entry in std::fs::read_dir("/proc").unwrap().map(Result::unwrap) {
             _ = std::os::unix::fs::symlink(entry.path(), proc.join(entry.file_name()));
         }
@@ -86,6 +88,14 @@ fn orphans_that_keep_memory_are_named_and_daemons_are_not() {
 }
 
 #[test]
+fn a_detached_job_on_another_gpu_is_no_orphan() {
+    let gpu = Gpu::new();
+    let [orphan, job] = ["write @ orphan"; 2].map(|steps| gpu.open(steps).orphaned());
+    let holders = gpu.holders(&format!("used {GIB}\nneighbour {} {GIB}", job.pid));
+    assert_eq!(counted(&holders), [orphan.pid]);
+}
+
+#[test]
 fn a_long_list_of_processes_out_of_sight_makes_it_busy() {
     let lines = (0..100).map(|index| format!("compute {} {}\n", NO_PID + index, u64::MAX));
     let holders = Gpu::new().holders(&lines.collect::<String>());
@@ -100,6 +110,19 @@ fn without_nvml_an_opener_makes_it_unknown() {
     let holders = gpu.holders("init 18");
     assert_eq!((holders.state(), holds(&holders)), (Unknown, vec![(opener.pid, vec![Descriptor])]));
     assert_notes(&holders, "NVML_ERROR_LIB_RM_VERSION_MISMATCH (18)");
+}
+
+#[test]
+fn without_nvml_a_container_cannot_call_it_free() {
+    for (namespace, state) in [("pid:[4026531836]", Free), ("pid:[4026532999]", Unknown)] {
+        let (host, sim) = (Machine::new(), Sim::new());
+        host.write("/dev/nvidia0", "");
+        host.write("/proc/driver/nvidia/gpus/0000:10:00.0/information", "Device Minor: 0");
+        host.write("/proc/1/stat", "");
+        host.link("/proc/self/ns/pid", namespace);
+        let system = host.builder(&[]).cuda_library(sim.library_path()).build();
+        assert_eq!(system.device("cuda:0").unwrap().holders().state(), state);
+    }
 }
 
 #[test]

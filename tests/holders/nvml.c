@@ -1,8 +1,8 @@
 /* A stand-in for NVML, for the first GPU of the simulated driver.
  *
  * Each call reads the file next to the library, whose lines are `init STATUS`,
- * `raise SIGNAL`, `used BYTES`, `compute PID BYTES` and
- * `graphics PID BYTES`. */
+ * `raise SIGNAL`, `used BYTES`, `compute PID BYTES` and `graphics PID BYTES`.
+ * `neighbour PID BYTES` computes on a second GPU, whose UUID is `GPU-neighbour`. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
@@ -11,7 +11,7 @@
 
 #include "accel_nvml.h"
 
-static int users;
+static int users, neighbour;
 
 /* The two numbers of the `index`th line that starts with `key`. */
 static int entry(const char *key, unsigned index, unsigned long long numbers[2]) {
@@ -49,6 +49,8 @@ nvmlReturn_t nvmlShutdown(void) { return users-- ? NVML_SUCCESS : NVML_ERROR_UNI
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device) {
     if (!users) return NVML_ERROR_UNINITIALIZED;
+    *device = (nvmlDevice_t)&neighbour;
+    if (!strcmp(uuid, "GPU-neighbour")) return NVML_SUCCESS;
     *device = (nvmlDevice_t)&users;
     return strcmp(uuid, "GPU-00112233-4455-6677-8899-aabbccddeeff") ? NVML_ERROR_NOT_FOUND : NVML_SUCCESS;
 }
@@ -62,7 +64,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *me
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *processes) {
-    return list("compute", count, processes);
+    return list(device == (nvmlDevice_t)&neighbour ? "neighbour" : "compute", count, processes);
 }
 
 nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v2(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_v2_t *processes) {
