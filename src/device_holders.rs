@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::device::Backend;
-use crate::holders::{File, Object, Scan};
+use crate::holders::{File, Scan};
 use crate::machine::Machine;
 use crate::{Device, Error, Holders, Occupancy, Result, System, cuda, tpu};
 
@@ -109,10 +109,8 @@ impl Search {
     fn path(machine: &Arc<Machine>, path: &Path) -> Result<Self> {
         let file = File::find(machine, path)
             .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))?;
-        let is_device = matches!(file.object, Object::Character(_));
-        let chips = if is_device { tpu::survey(machine).devices } else { Vec::new() };
         let is_its_chip = |chip: &Self| chip.files().iter().any(|node| node.object == file.object);
-        let chip = chips.iter().map(Self::device).find(is_its_chip);
+        let chip = tpu::all_chips(machine).iter().map(Self::device).find(is_its_chip);
         Ok(chip.unwrap_or(Self::File(file)))
     }
 

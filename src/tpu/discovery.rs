@@ -12,6 +12,15 @@ use crate::pci::Function;
 use crate::{Device, DeviceId, Finding, PlatformKind, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+    survey_through(machine, Filter::read(&machine.environment))
+}
+
+/// Also those that a variable hides, and so under other ids.
+pub(crate) fn all_chips(machine: &Arc<Machine>) -> Vec<Device> {
+    survey_through(machine, None).devices
+}
+
+fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
     let chips = chip::find(machine);
     if chips.is_empty() {
         return Survey::without_devices(remote(machine).into_iter().chain([no_chip(machine)]));
@@ -20,7 +29,7 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
     let total = chips.len();
     let mut chips: Vec<_> = (0..).zip(chips).collect();
     let mut findings = Vec::new();
-    if let Some(filter) = Filter::read(&machine.environment) {
+    if let Some(filter) = filter {
         chips.retain(|(index, chip)| filter.entries().any(|entry| selects(entry, *index, chip)));
         findings.extend(filter.finding(&chips, total));
     }

@@ -13,7 +13,7 @@ mod refusal;
 
 pub use claim::Claim;
 pub(crate) use diagnosis::diagnose;
-pub(crate) use discovery::survey;
+pub(crate) use discovery::{all_chips, survey};
 pub(crate) use holders::{ChipSearch, LockSearch};
 pub use lock::TpuLock;
 pub use model::TpuInfo;

@@ -1,5 +1,7 @@
 //! What holds an accel node, and what holds a VFIO group.
 
+use std::path::Path;
+
 use accel_device::Hold::{Descriptor, Mapping, Owner};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::PlatformKind;
@@ -72,4 +74,14 @@ fn a_chip_with_no_node_is_not_called_free() {
     let host = host();
     host.pci("0000:00:04.0", GOOGLE, 0x0063);
     assert_eq!(host.survey(PlatformKind::Tpu, &[]).devices()[0].holders().state(), Unknown);
+}
+
+#[test]
+fn a_node_stands_for_its_chip_even_if_a_variable_hides_that() {
+    let host = accel_host();
+    host.set_owner(5_000_000);
+    let _looker = Actor::start("read @", host.path("/dev/accel0"));
+    let system = host.system(&[("TPU_VISIBLE_CHIPS", "1")]);
+    let holders = system.holders([Path::new("/dev/accel0")]).unwrap().remove(0);
+    assert_eq!((holders.state(), pids(&holders)), (Busy, vec![]));
 }
