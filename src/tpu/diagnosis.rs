@@ -32,11 +32,12 @@ pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
     findings
 }
 
-/// Sets the severity of each chip's findings. A container often works well with only some chips.
+/// Makes each chip's fault a warning if it spares another chip, and an error otherwise.
 pub(super) fn grade(chips: &[Device], findings: &mut Vec<Finding>) {
     let is_spared = |chip: &Device| findings.iter().all(|it| it.device() != Some(chip.id()));
     let severity = severity(chips.iter().any(is_spared));
-    let grade = |it: Finding| if it.device().is_some() { it.with_severity(severity) } else { it };
+    let is_fault = |it: &Finding| it.device().is_some() && it.severity() != Severity::Info;
+    let grade = |it: Finding| if is_fault(&it) { it.with_severity(severity) } else { it };
     *findings = findings.drain(..).map(grade).collect();
 }
 

@@ -9,7 +9,7 @@ use super::model::{GOOGLE, TpuInfo, is_undriven_function};
 use crate::device::{Backend, Facts};
 use crate::machine::{Environment, Machine};
 use crate::pci::Function;
-use crate::{Device, DeviceId, Finding, PlatformKind, Survey};
+use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
     survey_through(machine, Filter::read(&machine.environment))
@@ -34,6 +34,8 @@ fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
         findings.extend(filter.finding(&chips, total));
     }
 
+    // A container sees every chip on the bus, and is often given only some of them on purpose.
+    let has_a_share = machine.is_container() && chips.iter().any(|(_, chip)| chip.fault.is_none());
     let mut devices = Vec::new();
     for (index, (chip_index, chip)) in (0..).zip(chips) {
         let Chip { model, function, functions, nodes, fault } = chip;
@@ -50,7 +52,12 @@ fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
         let info = TpuInfo { model, chip_index, functions, kernel_driver: function.driver() };
         let device = Device::new(id, facts, Backend::Tpu(info), machine);
         match fault {
-            Some(fault) => findings.push(fault.with_device(id)),
+            Some(fault) => {
+                let is_withheld = fault.code() == "tpu.node-missing" && device.paths().is_empty();
+                let severity =
+                    if has_a_share && is_withheld { Severity::Info } else { Severity::Error };
+                findings.push(fault.with_device(id).with_severity(severity));
+            }
             // Such a chip is still offered: a claim has the last word, and its reset may revive it.
             None => findings.extend(diagnosis::ailments(&device)),
         }

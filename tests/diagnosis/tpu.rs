@@ -60,6 +60,20 @@ fn a_forbidden_node_tells_its_mode_from_a_cgroup() {
 }
 
 #[test]
+fn a_container_that_was_given_one_chip_is_told_only_of_that_one() {
+    let host = v3_host();
+    host.write("/.dockerenv", "");
+    host.pci("0000:00:05.0", GOOGLE, 0x0027).accel("tpu_v3", "/dev/accel1");
+    std::fs::remove_file(host.path("/dev/accel1")).unwrap();
+    problems(&diagnose(&host), &[]);
+    says(&diagnose(&host), "tpu.node-missing", &["pass /dev/accel1 in"]);
+
+    host.set_owner(5_000_000);
+    problems(&diagnose(&host), &["tpu.busy"]);
+    problems(&host.system(&[("TPU_VISIBLE_CHIPS", "1")]).diagnose(), &["tpu.node-missing"]);
+}
+
+#[test]
 fn a_variable_that_hides_every_chip_is_a_warning() {
     let host = v3_host();
     only(&host.system(&[("TPU_VISIBLE_CHIPS", "4")]).diagnose(), "tpu.hidden-by-env", &[]);

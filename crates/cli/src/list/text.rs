@@ -87,6 +87,9 @@ fn notes(kind: PlatformKind, survey: &Survey) -> Vec<String> {
         let subject = finding.device().map_or(kind.to_string(), |id| id.to_string());
         if finding.severity() == Severity::Info {
             lines.push(format!("{subject}: {}", finding.summary()));
+            if finding.device().is_some() {
+                continue;
+            }
             // The rest, such as a stub on a machine with no GPU, is only of interest in JSON.
             break;
         }
