@@ -204,8 +204,7 @@ fn explained(mut causes: Vec<Finding>, otherwise: Finding, answer: String) -> Ve
 fn hidden(machine: &Machine) -> Option<Finding> {
     let variable = visibility::VARIABLE;
     let value = machine.environment.get_raw(variable)?;
-    let gpus = Some(hardware::on_bus(machine).count()).filter(|&count| count > 0);
-    let reason = visibility::why_empty(&value, gpus)?;
+    let reason = visibility::why_empty(&value, kernel_side::gpus_within_reach(machine))?;
     let finding =
         Finding::warning("cuda.hidden-by-env", format!("{variable}={value:?} hides every GPU"))
             .with_evidence([reason.to_owned()])

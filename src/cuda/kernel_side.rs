@@ -91,6 +91,18 @@ pub(super) fn nodes(machine: &Machine, after_init: bool) -> Vec<Finding> {
     findings
 }
 
+/// How many GPUs the driver would number, if that is known. A container or a scheduler's job sees
+/// them all on the bus, but the driver counts only those whose nodes open.
+pub(super) fn gpus_within_reach(machine: &Machine) -> Option<usize> {
+    let denial = |node: &String| access::denial(&machine.path(node));
+    let denials: Vec<_> = gpu_nodes(machine).iter().map(denial).collect();
+    let open = denials.iter().filter(|denial| denial.is_none()).count();
+    // On a host, the other nodes may yet be made.
+    let is_confined = open > 0 && (machine.is_container() || open < denials.len());
+    let count = if is_confined { open } else { hardware::on_bus(machine).count() };
+    (count > 0).then_some(count)
+}
+
 /// Every `/dev/nvidiaN`, or the name of the first if there is none.
 fn gpu_nodes(machine: &Machine) -> Vec<String> {
     let is_gpu =

@@ -14,7 +14,7 @@ pub(super) fn why_empty(value: &str, gpus: Option<usize>) -> Option<&'static str
         has_repeat(entries().take_while(|entry| is_uuid(entry))).then_some("it names a GPU twice")
     } else if let Some(first) = index(first) {
         if gpus.is_some_and(|gpus| first >= gpus) {
-            return Some("its first index is past the last GPU");
+            return Some("its first index is past the last GPU; those within reach count from 0");
         }
         has_repeat(entries().map_while(index)).then_some("it names a GPU twice")
     } else {

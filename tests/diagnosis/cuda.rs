@@ -70,6 +70,21 @@ fn the_variable_does_not_take_the_blame_for_another_failure() {
 }
 
 #[test]
+fn an_index_counts_only_the_gpus_that_a_job_was_given() {
+    let second = [("CUDA_VISIBLE_DEVICES", "1")];
+    let [container, job] = [(); 2].map(|()| GpuHost::failing(100));
+    container.machine.gpu("0000:20:00.0");
+    problems(&container.system(&second).diagnose_host(), &[]);
+    container.machine.write("/.dockerenv", "");
+    only(&container.explain(&second), "cuda.hidden-by-env", &["past the last GPU"]);
+
+    job.machine.gpu("0000:20:00.0");
+    job.machine.write("/dev/nvidia1", "");
+    job.machine.forbid("/dev/nvidia0");
+    only(&unprivileged(|| job.explain(&second)), "cuda.hidden-by-env", &["past the last GPU"]);
+}
+
+#[test]
 fn a_prohibited_gpu_is_an_error_and_a_free_exclusive_one_is_not() {
     let diagnose = |mode| GpuHost::new(Sim::builder().compute_mode(mode)).system(&[]).diagnose();
     problems(&diagnose(ComputeMode::ExclusiveProcess), &[]);
