@@ -12,6 +12,7 @@ use super::fault;
 use super::gpu::Gpu;
 use super::locate::{self, Candidate, Place};
 use crate::device::Backend;
+use crate::diagnosis::severity;
 use crate::machine::Machine;
 use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Survey};
 
@@ -95,6 +96,8 @@ fn list(driver: &'static Driver, machine: &Arc<Machine>) -> Result<Survey, Failu
             Err(error) => return Err(error.into()),
         }
     }
+    let severity = severity(!survey.devices.is_empty());
+    survey.findings = survey.findings.into_iter().map(|it| it.with_severity(severity)).collect();
     Ok(survey)
 }
 

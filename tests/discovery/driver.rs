@@ -142,6 +142,7 @@ fn a_gpu_that_cannot_be_described_does_not_hide_the_others() {
     let survey = sim.system().platform(Cuda).survey();
     let ([gpu], [finding]) = (survey.devices(), survey.findings()) else { panic!("{survey:?}") };
     assert_eq!((gpu.id().index(), finding.device().unwrap().index()), (1, 0));
+    assert_eq!(finding.severity(), accel_device::Severity::Warning);
 }
 
 #[test]
