@@ -57,11 +57,10 @@ pub fn supervise(limit: Duration, run: impl FnOnce(&System, Duration) -> Outcome
 pub fn serve(run: impl FnOnce(&System, Duration) -> Outcome) {
     let orders = io::stdin().lines().next().and_then(|line| line.ok()?.parse().ok());
     let orders: Value = orders.unwrap_or_default();
-    thread::spawn(|| {
-        // The input ends when the supervisor does, however it was ended.
-        _ = io::copy(&mut io::stdin(), &mut io::sink());
-        process::exit(0);
-    });
+    // Only the kernel can end a worker whose supervisor was killed: `exit` would wait for a driver
+    // that hangs in the loader. If the supervisor has gone already, the greeting fails.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
     send(Value::Null);
 
     let time = |key| orders[key].as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
@@ -87,7 +86,10 @@ fn orders(spent: Duration, nvml_fault: Option<&DriverFault>) -> Value {
 
 /// A library may print too, so a message has a key of ours and a line of its own.
 fn send(message: Value) {
-    _ = io::stdout().write_all(format!("\n{}\n", json!({ "worker": message })).as_bytes());
+    let line = format!("\n{}\n", json!({ "worker": message }));
+    if io::stdout().write_all(line.as_bytes()).is_err() {
+        process::exit(0);
+    }
 }
 
 struct Worker {

@@ -4,8 +4,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use accel_device::sim::Sim;
+use accel_device::{Hold, Holder, System};
 use serde_json::{Value, json};
 
 use crate::actor::{Nvml, compile};
@@ -101,6 +104,29 @@ fn wait_gives_up_on_a_hung_driver_and_a_path_needs_none() {
 fn a_driver_that_chatters_and_hangs_at_exit_spoils_nothing() {
     let ran = with_driver(&FAULTY, "hang in exit", &["doctor", "--json", "--timeout", "1h"]);
     assert_eq!(first_finding(&ran, 1)["code"], "cuda.fabric-not-ready");
+}
+
+#[test]
+fn a_hung_worker_ends_with_the_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libcuda.so.1");
+    fs::copy(&*FAULTY, &library).unwrap();
+    let until_loaded = |wanted: bool| {
+        let start = Instant::now();
+        let is_mapping = |holder: &Holder| holder.holds().contains(&Hold::Mapping);
+        let holders = || System::new().holders([&*library]).unwrap().remove(0);
+        while holders().processes().iter().any(is_mapping) != wanted {
+            assert!(start.elapsed() < Duration::from_secs(30), "{:?}", holders());
+            thread::sleep(Duration::from_millis(20));
+        }
+    };
+    let mut doctor = devices(&["doctor", "--timeout", "1h"]);
+    doctor.env("ACCEL_CUDA_LIBRARY", &library).env("FAULT", "hang in dlopen");
+    let mut doctor = doctor.spawn().unwrap();
+    until_loaded(true);
+    doctor.kill().unwrap();
+    doctor.wait().unwrap();
+    until_loaded(false);
 }
 
 #[test]
