@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallError, Library};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::Gpu;
 use super::driver::Driver;
@@ -31,6 +32,7 @@ pub(super) struct Context {
     pub(super) device: CUdevice,
     pub(super) ordinal: c_int,
     raw: Handle<CUcontext>,
+    capturing: &'static RwLock<bool>,
     /// A sticky error, or the driver's shutdown. No call is made after either.
     fatal: OnceLock<CallError>,
 }
@@ -45,6 +47,7 @@ impl Context {
             device: gpu.handle,
             ordinal: gpu.ordinal as c_int,
             raw: Handle(raw),
+            capturing: capture_flag(gpu),
             fatal: OnceLock::new(),
         }))
     }
@@ -113,33 +116,41 @@ impl Context {
         }
     }
 
-    pub(super) fn protect_capture(&self) -> OpenCapture {
-        CAPTURES.lock().push(self.place());
-        OpenCapture(self.place())
-    }
-
     /// Waits for all streams, unless that would break a capture that any pool has declared.
     pub(super) fn synchronize(&self) -> Result<()> {
         self.driver.api()?;
-        if CAPTURES.lock().contains(&self.place()) {
+        // Held through the wait, so that no capture opens under it.
+        let capturing = self.capturing.read();
+        if *capturing { Err(Error::Capturing) } else { self.synchronize_anyway() }
+    }
+
+    pub(super) fn prepare_capture(&self) -> Result<OpenCapture> {
+        self.driver.api()?;
+        if std::mem::replace(&mut *self.capturing.write(), true) {
             return Err(Error::Capturing);
         }
+        let open = OpenCapture(self.capturing);
+        self.synchronize_anyway().map(|()| open)
+    }
+
+    fn synchronize_anyway(&self) -> Result<()> {
         // SAFETY: the call has no arguments.
         self.enter(|api| unsafe { api.cuCtxSynchronize() })
     }
 }
 
-/// The GPUs that have a declared capture open, once for each.
-static CAPTURES: Mutex<Vec<Place>> = Mutex::new(Vec::new());
+/// Whether a declared capture is open on `gpu`: one flag for the whole process.
+fn capture_flag(gpu: &Gpu) -> &'static RwLock<bool> {
+    static FLAGS: Mutex<BTreeMap<(usize, CUdevice), &RwLock<bool>>> = Mutex::new(BTreeMap::new());
+    let key = (ptr::from_ref(gpu.driver).addr(), gpu.handle);
+    FLAGS.lock().entry(key).or_insert_with(|| Box::leak(Box::default()))
+}
 
-pub(super) struct OpenCapture(Place);
+pub(super) struct OpenCapture(&'static RwLock<bool>);
 
 impl Drop for OpenCapture {
     fn drop(&mut self) {
-        let mut captures = CAPTURES.lock();
-        if let Some(index) = captures.iter().position(|&place| place == self.0) {
-            captures.swap_remove(index);
-        }
+        *self.0.write() = false;
     }
 }
 

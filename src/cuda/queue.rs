@@ -108,8 +108,8 @@ impl Queue for CudaQueue {
         self.context.synchronize()
     }
 
-    fn protect_capture(&self) -> Box<dyn Send> {
-        Box::new(self.context.protect_capture())
+    fn prepare_capture(&self) -> Result<Box<dyn Send>> {
+        Ok(Box::new(self.context.prepare_capture()?))
     }
 
     fn is_capturing(&self) -> Result<bool> {

@@ -66,10 +66,10 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(())
     }
 
-    /// Makes every wait for this whole device fail, and not break a capture, until the result is
-    /// dropped.
-    fn protect_capture(&self) -> Box<dyn Send> {
-        Box::new(())
+    /// Waits for the whole device. Until the result is dropped, any other such wait then fails, and
+    /// does not break a capture.
+    fn prepare_capture(&self) -> Result<Box<dyn Send>> {
+        Ok(Box::new(()))
     }
 
     /// Whether work given to it is being recorded into a graph, and not run.

@@ -1,6 +1,9 @@
 //! What other streams, pools and drops may do while a graph is being captured.
 
-use accel_device::Error;
+use std::sync::Barrier;
+use std::thread;
+
+use accel_device::{Error, Stream};
 
 use crate::support::graph::Graph;
 use crate::support::rig::simulated;
@@ -63,6 +66,49 @@ fn drops_from_elsewhere_neither_break_it_nor_lose_memory() {
         Graph::capture(rig.driver(), &stream, || drop((staging, earlier)));
         drop(capture);
         assert!(own.alloc(2 * MIB).is_ok() && pinned.alloc(2 * MIB).is_ok());
+    });
+}
+
+#[test]
+fn a_pool_that_is_dropped_in_it_closes_when_it_ends() {
+    simulated(true, |rig, sim| {
+        let (stream, own) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pool(16 * MIB));
+        drop(own.alloc(16 * MIB).unwrap());
+        let earlier = own.begin_capture(&own.default_stream()).unwrap().finish();
+
+        let capture = stream.pool().begin_capture(&stream).unwrap();
+        Graph::capture(rig.driver(), &stream, || drop((earlier, own)));
+        assert_eq!(sim.used_memory(0), 16 * MIB);
+        let _memory = capture.finish();
+        assert_eq!(sim.used_memory(0), 0);
+    });
+}
+
+#[test]
+fn another_pool_grows_when_it_cannot_fence_a_dropped_stream() {
+    simulated(true, |rig, _| {
+        let (stream, own) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pool(16 * MIB));
+        let elsewhere = || drop(own.alloc_on(&Stream::per_thread(&own).unwrap(), 4).unwrap());
+        thread::scope(|scope| _ = scope.spawn(elsewhere));
+        let _capture = stream.pool().begin_capture(&stream).unwrap();
+        Graph::capture(rig.driver(), &stream, || drop(own.alloc(4 * MIB).unwrap()));
+    });
+}
+
+#[test]
+fn of_two_pools_that_begin_at_once_one_is_refused() {
+    simulated(true, |rig, _| {
+        let (pools, gate) = ([rig.pool(2 * MIB), rig.pool(2 * MIB)], Barrier::new(2));
+        for _ in 0..300 {
+            let captures = thread::scope(|scope| {
+                let begin = |index: usize| {
+                    let (pool, gate) = (&pools[index], &gate);
+                    scope.spawn(move || (gate.wait(), pool.begin_capture(&pool.default_stream())).1)
+                };
+                [0, 1].map(begin).map(|thread| thread.join().unwrap())
+            });
+            assert_eq!(captures.iter().flatten().count(), 1);
+        }
     });
 }
 

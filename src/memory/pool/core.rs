@@ -3,8 +3,6 @@
 //! Locks are taken in this order: `supply`, `limbo`, `ledger`, arenas. Only the holder of `ledger`
 //! may lock several arenas at once. Driver calls are made under the first two alone.
 
-#![allow(unsafe_code)]
-
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -14,6 +12,7 @@ use super::arena::{Arena, Detour, Need, Note};
 use super::ledger::Ledger;
 use super::limbo::{Held, Limbo, Use};
 use super::raw::RawBlocks;
+use super::remains::Remains;
 use super::shortage::{Census, Hook, Retries};
 use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
@@ -103,7 +102,7 @@ impl Core {
             return Ok(Allocation::empty());
         }
         if bytes > self.largest_request {
-            // Neither the source nor the hook could help, so neither is troubled.
+            // Nothing that the source has or the hook frees could help.
             return Err(Error::OutOfMemory(self.shortage(bytes)));
         }
         let need = Need { size: bytes.next_multiple_of(GRAIN), align: align.max(GRAIN) };
@@ -190,34 +189,20 @@ impl Core {
             ..ledger.supplied
         }
     }
-
-    /// Waits for all work that may touch the pool's memory.
-    fn quiesce(&mut self) -> Result<()> {
-        let supply = self.supply.get_mut();
-        if supply.store.reserved == 0 {
-            return Ok(());
-        }
-        let mut arenas = self.ledger.get_mut().arenas().iter();
-        // Waiting for the whole device would hold us up behind other libraries' work.
-        if supply.graphs.awaits_release() || arenas.any(|arena| arena.queue.synchronize().is_err())
-        {
-            self.default.queue.synchronize_device()?;
-        }
-        let held = self.limbo.get_mut().waiting.iter().chain(supply.graphs.released_blocks());
-        held.flat_map(|block| &block.uses)
-            .try_for_each(|each| each.synchronize().or_else(|_| each.queue.synchronize_device()))
-    }
 }
 
+// A live block would have anchored the pool, so none is left.
 impl Drop for Core {
     fn drop(&mut self) {
-        match self.quiesce() {
-            // SAFETY: a live block would have anchored `self`, and all work has just finished.
-            Ok(()) => unsafe { self.supply.get_mut().store.close() },
-            Err(error) => {
-                log::debug!("leaving a pool's memory to the end of the process: {error}");
-                self.supply.get_mut().store.abandon();
-            }
-        }
+        let supply = self.supply.get_mut();
+        let held = self.limbo.get_mut().blocks().chain(supply.graphs.released_blocks());
+        let remains = Remains {
+            default: Arc::clone(&self.default.queue),
+            queues: self.ledger.get_mut().arenas().iter().map(|it| Arc::clone(&it.queue)).collect(),
+            uses: held.flat_map(|block| block.uses.clone()).collect(),
+            has_graphs: supply.graphs.awaits_release(),
+            store: std::mem::take(&mut supply.store),
+        };
+        remains.close();
     }
 }

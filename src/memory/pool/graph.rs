@@ -13,6 +13,7 @@ use super::Pool;
 use super::arena::{Arena, Detour};
 use super::core::Core;
 use super::limbo::{Held, Use};
+use super::remains::Remains;
 use super::supply::Supply;
 use crate::{Error, Result, Stream};
 
@@ -91,6 +92,7 @@ impl Capture {
         let mut memory = self.0;
         if let Ok(core) = memory.pool.unforked_core() {
             memory.graph = Some(core.with_supply(|supply| supply.close_capture(core)));
+            Remains::close_postponed(core.default.queue.place());
         }
         memory
     }
@@ -104,6 +106,7 @@ impl Drop for GraphMemory {
             supply.graphs.released.push(graph);
             supply.release_graphs(core)
         });
+        Remains::close_postponed(core.default.queue.place());
         if let Err(error) = released {
             log::debug!("a graph's memory stays held until it is needed: {error}");
         }
@@ -151,16 +154,16 @@ impl Supply {
         announce_capture(core, true);
 
         // Only now, so that no block can be freed between the wait and the announcement.
-        let idle = core.default.queue.synchronize_device().and_then(|()| {
+        let idle = core.default.queue.prepare_capture().and_then(|protection| {
+            self.graphs.protection = Some(protection);
             let mut limbo = core.limbo.lock();
             limbo.waiting.iter().flat_map(|block| &block.uses).try_for_each(Use::synchronize)?;
             limbo.free_while(&mut self.litter.blocks, usize::MAX, |_| Ok(true))
         });
-        if idle.is_ok() {
-            self.graphs.protection = Some(core.default.queue.protect_capture());
-        } else {
-            let graph = self.close_capture(core);
-            self.graphs.released.push(graph);
+        if idle.is_err() {
+            // No graph refers to what was dropped meanwhile, and nobody could make a twin.
+            let Graph { held, .. } = self.close_capture(core);
+            core.limbo.lock().waiting.extend(held);
         }
         idle
     }

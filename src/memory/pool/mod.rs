@@ -16,6 +16,7 @@ mod lock;
 mod pressure;
 mod raw;
 mod recording;
+mod remains;
 mod request;
 mod shortage;
 mod stats;

@@ -10,7 +10,8 @@ pub struct Stats {
     pub peak_in_use: u64,
     /// The number of live blocks, not counting empty ones.
     pub live_blocks: u64,
-    /// What the pool holds from its source, in use or not.
+    /// What the pool holds from its source, in use or not. Growth that another thread is in the
+    /// middle of is not in it yet.
     pub reserved: u64,
     /// The most that `reserved` has been.
     pub peak_reserved: u64,

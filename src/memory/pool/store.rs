@@ -35,6 +35,13 @@ pub(super) struct Store {
     pub(super) peak_reserved: u64,
 }
 
+/// What is left behind when a store is moved out of its pool.
+impl Default for Store {
+    fn default() -> Self {
+        Self::new(Box::new(DryRun::new()), None, GRAIN)
+    }
+}
+
 impl Store {
     pub(super) fn new(source: Box<dyn Source>, limit: Option<u64>, page: u64) -> Self {
         let size = limit.into_iter().chain(source.capacity()).min().unwrap_or(NOMINAL_SIZE);
@@ -167,11 +174,6 @@ impl Store {
             // SAFETY: each was reserved in one call, and the caller says that nothing uses it.
             report(unsafe { self.source.release(region.start..region.end) });
         }
-    }
-
-    /// Leaks the source, since dropping it could free memory that work may still touch.
-    pub(super) fn abandon(&mut self) {
-        std::mem::forget(std::mem::replace(&mut self.source, Box::new(DryRun::new())));
     }
 
     /// Asks for `bytes`, and for half as much each time that is refused, down to `least`.

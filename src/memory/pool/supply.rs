@@ -14,10 +14,10 @@ use super::limbo::Held;
 use super::store::Store;
 use super::survey::Survey;
 use super::window::{self, Shores};
-use crate::Result;
 use crate::memory::bfc::{GRAIN, Placement};
 use crate::memory::queue::Queue;
 use crate::memory::span::Span;
+use crate::{Error, Result};
 
 /// The least that an arena takes at a time, so that a stream that holds little costs little.
 const SMALLEST_SHARE: u64 = 32 << 10;
@@ -61,7 +61,11 @@ impl Supply {
         if !self.graphs.is_capturing() {
             self.release_graphs(core)?;
             core.limbo.lock().poll(usize::MAX, &mut self.litter.blocks)?;
-            self.inherit(core, arena)?;
+            match self.inherit(core, arena) {
+                // Another pool's capture stands in the way of a fence. There are other ways.
+                Ok(()) | Err(Error::Capturing) => {}
+                Err(error) => return Err(error),
+            }
         }
         let device_full = loop {
             if let Some(placed) = arena.place(need).or_else(|| self.use_spare(core, arena, need)) {
