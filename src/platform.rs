@@ -67,9 +67,11 @@ impl Survey {
         Self { devices: Vec::new(), findings: findings.into_iter().collect() }
     }
 
-    /// Whether the platform can be used.
+    /// Whether the platform can be used. TPU chips that are all dead, not ready or forbidden make
+    /// it unusable, though each is still offered for a claim to try.
     pub fn status(&self) -> PlatformStatus {
-        if self.devices.iter().any(Device::is_usable) {
+        let has_error = self.findings.iter().any(|finding| finding.severity() == Severity::Error);
+        if !has_error && self.devices.iter().any(Device::is_usable) {
             PlatformStatus::Ready
         } else if self.findings.iter().all(|finding| finding.severity() == Severity::Info) {
             PlatformStatus::Absent

@@ -5,7 +5,9 @@ mod text;
 
 use std::collections::BTreeMap;
 
-use accel_device::{Device, DeviceId, Error, Holders, PlatformKind, Survey, System, Unavailable};
+use accel_device::{
+    Device, DeviceId, Error, Holders, PlatformKind, PlatformStatus, Survey, System,
+};
 use serde_json::Value;
 
 use crate::output::Report;
@@ -28,22 +30,32 @@ pub struct Listing {
     /// `None` if a platform in `ACCEL_PLATFORMS` fails.
     default: Option<PlatformKind>,
     /// Why a platform that `--require` or `ACCEL_PLATFORMS` asks for cannot be used.
-    unmet: Option<Unavailable>,
+    unmet: Option<String>,
 }
 
 pub fn run(system: &System, args: &Args) -> anyhow::Result<Listing> {
     let (default, unmet) = match system.choose() {
         Ok(choice) => (Some(choice.platform()), None),
-        Err(Error::Unavailable(why)) => (None, Some(why)),
+        Err(Error::Unavailable(why)) => (None, Some(why.to_string())),
         Err(error) => return Err(error.into()),
     };
-    let unmet = args.require.and_then(|kind| system.platform(kind).devices().err()).or(unmet);
+    let unmet = args.require.and_then(|kind| why_not_ready(system, kind)).or(unmet);
     let platforms: Vec<_> =
         system.platforms().iter().map(|each| (each.kind(), each.survey())).collect();
     let accelerators = platforms.iter().filter(|(kind, _)| *kind != PlatformKind::Host);
     let accelerators = accelerators.flat_map(|(_, survey)| survey.devices());
     let holders = accelerators.clone().map(Device::id).zip(system.holders(accelerators)?).collect();
     Ok(Listing { platforms, holders, default, unmet })
+}
+
+fn why_not_ready(system: &System, kind: PlatformKind) -> Option<String> {
+    let platform = system.platform(kind);
+    if let Err(why) = platform.devices() {
+        return Some(why.to_string());
+    }
+    let survey = platform.survey();
+    let cause = survey.findings().first().filter(|_| survey.status() != PlatformStatus::Ready)?;
+    Some(format!("{kind} is unusable: {cause}"))
 }
 
 impl Report for Listing {
@@ -56,7 +68,7 @@ impl Report for Listing {
     }
 
     fn complaint(&self) -> Option<String> {
-        self.unmet.as_ref().map(Unavailable::to_string)
+        self.unmet.clone()
     }
 }
 
@@ -67,7 +79,7 @@ mod tests {
     use super::*;
 
     /// Three v4 chips, of which only the first has a driver and a node.
-    fn tpu_host() -> Listing {
+    fn tpu_host(status: &str) -> Listing {
         let root = tempfile::tempdir().unwrap();
         let write = |path: &str, text: &str| {
             let path = root.path().join(path);
@@ -80,6 +92,7 @@ mod tests {
         }
         write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/dev", "121:0");
         write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/is_device_owned", "1");
+        write("sys/bus/pci/devices/0000:00:04.0/accel/accel0/status", status);
         write("dev/accel0", "");
         write("proc/cpuinfo", "model name: A\x1b[H\tCPU");
         let system = System::builder().root(root.path()).environment([("", ""); 0]).build();
@@ -89,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_tpu_host_reads_as_a_table() {
-        let listing = tpu_host();
+        let listing = tpu_host("ALIVE");
         assert_eq!(listing.complaint(), None);
         assert_eq!(
             listing.text(),
@@ -109,8 +122,15 @@ default: tpu
     }
 
     #[test]
+    fn a_dead_chip_meets_no_requirement() {
+        let listing = tpu_host("DEAD");
+        assert!(listing.complaint().unwrap().ends_with("is dead [tpu.dead]"));
+        assert_eq!(listing.json()["platforms"][1]["status"], "unusable");
+    }
+
+    #[test]
     fn a_tpu_host_reads_as_json() {
-        let tpu = &tpu_host().json()["platforms"][1];
+        let tpu = &tpu_host("ALIVE").json()["platforms"][1];
         assert_eq!(tpu["status"], "ready");
         assert_eq!(tpu["devices"][0]["paths"][0], "/dev/accel0");
         assert_eq!(tpu["devices"][0]["tpu"]["generation"], "v4");
