@@ -27,9 +27,9 @@ fn list(system: &System) -> Result<()> {
             // A missing driver is a value, with its cause and its remedy.
             Err(why) => {
                 for finding in why.findings() {
-                    println!("{:<7} {finding}", platform.name());
+                    println!("{:<7} {}", platform.name(), finding.to_string().escape_debug());
                     if let Some(remedy) = finding.remedy() {
-                        println!("        fix: {remedy}");
+                        println!("        fix: {}", remedy.escape_debug());
                     }
                 }
             }

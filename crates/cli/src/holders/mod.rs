@@ -40,7 +40,7 @@ pub fn names_a_gpu(names: &[PathBuf]) -> bool {
 pub struct Subject {
     pub name: String,
     paths: Vec<PathBuf>,
-    /// The finding tells of a driver that hung or crashed, and so left the state unknown.
+    /// The finding tells of a driver that failed, and so left the state unknown.
     target: Result<Target, Finding>,
 }
 
@@ -75,6 +75,14 @@ impl Subject {
                 && finding.severity() == Severity::Error
         })?;
         Some(Self { name: name.to_owned(), paths: Vec::new(), target: Err(fault.clone()) })
+    }
+
+    /// A driver that will not start, as after an upgrade, lists no GPU while jobs still run on them.
+    fn unlisted(platform: PlatformKind, survey: &Survey) -> Option<Self> {
+        let is_unlisted = platform == PlatformKind::Cuda && survey.devices().is_empty();
+        let fault =
+            survey.findings().iter().find(|it| is_unlisted && it.severity() == Severity::Error)?;
+        Some(Self { name: platform.to_string(), paths: Vec::new(), target: Err(fault.clone()) })
     }
 
     fn fault(&self) -> Option<String> {
@@ -120,7 +128,8 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Census> {
     if subjects.is_empty() {
         for platform in system.platforms().iter().filter(|it| it.kind() != PlatformKind::Host) {
             let survey = platform.survey();
-            subjects.extend(Subject::out_of_reach(platform.name(), &survey));
+            let unknown = Subject::out_of_reach(platform.name(), &survey);
+            subjects.extend(unknown.or_else(|| Subject::unlisted(platform.kind(), &survey)));
             subjects.extend(survey.devices().iter().map(Subject::from));
         }
     }

@@ -79,3 +79,15 @@ fn bad_names_and_times_exit_2() {
     run(&mut devices(&["wait", "cuda:0"])).assert_refused("cuda is unavailable");
     run(&mut devices(&["wait", "host", "--timeout", "soon"])).assert_refused("a length of time");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn gpus_behind_a_driver_that_will_not_start_are_unknown() {
+    let sim = accel_device::sim::Sim::builder().init_error(803).build().unwrap();
+    let report =
+        run(devices(&["holders", "--json"]).env("ACCEL_CUDA_LIBRARY", sim.library_path())).json(0);
+    assert_eq!(
+        (&report["devices"][0]["id"], &report["devices"][0]["state"]),
+        (&"cuda".into(), &"unknown".into())
+    );
+}
