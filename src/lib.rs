@@ -1,4 +1,36 @@
 //! The layer between an ML runtime and a machine's accelerators.
+//!
+//! It finds CUDA GPUs, Cloud TPUs and the host, explains why a device cannot be used and who holds
+//! it, and allocates device memory. It needs no toolkit to build and no driver to start: a missing
+//! library, device or permission is a value, and never a panic.
+//!
+//! ```no_run
+//! use accel_device::System;
+//!
+//! let system = System::new(); // touches nothing yet
+//! let device = system.device("cuda:0").or_else(|why| {
+//!     eprintln!("using the host: {why}");
+//!     system.device("host")
+//! })?;
+//!
+//! let pool = device.pool()?;
+//! let stream = pool.create_stream()?;
+//! let mut block = pool.alloc_on(&stream, 1 << 20)?; // dropping it frees it
+//! stream.fill(&mut block, 1f32)?;
+//! # Ok::<(), accel_device::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | List devices, or choose the best | [`System`], [`Platform`], [`Device`] |
+//! | Learn why one cannot be used | [`System::diagnose`], [`Finding`] |
+//! | Learn who holds one, or take a TPU | [`Device::holders`], [`Device::claim`] |
+//! | Allocate | [`Device::pool`], [`Pool`], [`Allocation`] |
+//! | Copy, launch and capture graphs | [`Stream`], [`Device::load_ptx`], [`Pool::begin_capture`] |
+//! | Manage memory that you got elsewhere | [`Source`], [`Bfc`] |
+//! | See what a workload needs | [`Pool::record`], [`DryRun`] |
+//!
+//! The feature `sim` adds a simulated CUDA driver, for tests on machines with no GPU.
 
 #![deny(unsafe_code)]
 
