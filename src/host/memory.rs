@@ -61,7 +61,11 @@ mod pages {
 
         fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
             // SAFETY: the kernel picks the address.
-            unsafe { map_void(0, bytes, 0) }
+            unsafe { map_void(0, bytes, 0) }.map_err(|error| match error.raw_os_error() {
+                // Valgrind's answer to a length beyond its address space. A smaller one may do.
+                Some(libc::EINVAL) => io::ErrorKind::OutOfMemory.into(),
+                _ => error,
+            })
         }
 
         unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
