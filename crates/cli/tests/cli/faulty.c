@@ -9,7 +9,8 @@
 static void reach(const char *place) {
     const char *fault = getenv("FAULT");
     if (strcmp(strrchr(fault, ' ') + 1, place)) return;
-    prctl(PR_SET_DUMPABLE, 0);
+    /* No core file. Only for a crash, since it also hides the process from all but root. */
+    if (*fault == 'c') prctl(PR_SET_DUMPABLE, 0);
     if (*fault == 'e') _exit(0);
     if (*fault == 'c') *(volatile int *)0 = 0;
     for (;;) pause();
