@@ -1,23 +1,4 @@
-//! A simulated CUDA driver, for tests on machines with no GPU.
-//!
-//! A [`Sim`] is a shared library that exports the driver's functions and is loaded by `dlopen`
-//! like the real one. It is strict. It refuses what the real driver forbids, queues work until
-//! something waits for it, and reports races, misuse and leaks. Each one has its own state, so
-//! tests can run in parallel.
-//!
-//! ```
-//! use accel_device::sim::Sim;
-//!
-//! let sim = Sim::builder().gpus(2).memory(16 << 30).build()?;
-//! sim.set_foreign_usage(1, 15 << 30);
-//!
-//! // Run the code under test on this library in place of `libcuda.so.1`.
-//! assert!(sim.library_path().exists());
-//!
-//! assert_eq!(sim.violations(), [""; 0]);
-//! assert_eq!(sim.leaks(), [""; 0]);
-//! # Ok::<(), std::io::Error>(())
-//! ```
+#![doc = include_str!("../../docs/simulator.md")]
 
 mod builder;
 #[allow(unsafe_code)]
@@ -38,6 +19,7 @@ use crate::System;
 
 /// One simulated driver and its GPUs.
 ///
+/// A status is a `CUresult`, such as 2 for `CUDA_ERROR_OUT_OF_MEMORY`.
 /// Methods that take a function's name accept it with or without its `_v2` suffix. They panic on
 /// a name or GPU that the driver lacks, so that a typing error cannot make a test pass.
 ///
@@ -96,12 +78,6 @@ impl Sim {
         self.controls.count(Counter::CallsTo, self.function(function))
     }
 
-    /// How many calls were refused because a child made them that was forked after `cuInit`.
-    /// The parent sees its children's count.
-    pub fn calls_after_fork(&self) -> u64 {
-        self.controls.count(Counter::CallsAfterFork, 0)
-    }
-
     /// Makes the `n`th call from now return `code` and do nothing. The next call is number 1.
     /// This replaces a failure that is still to come; 0 just cancels it.
     pub fn fail_call(&self, n: u64, code: u32) {
@@ -136,12 +112,6 @@ impl Sim {
         self.controls.count(Counter::UsedMemory, self.gpu(gpu))
     }
 
-    /// How often a GPU's primary context was retained and not yet released.
-    #[track_caller]
-    pub fn context_retains(&self, gpu: usize) -> u64 {
-        self.controls.count(Counter::ContextRetains, self.gpu(gpu))
-    }
-
     /// The races and misuses so far, up to a thousand, one sentence each.
     ///
     /// Queued work is run, to check it too, but still counts as not waited for.
@@ -150,20 +120,12 @@ impl Sim {
     }
 
     /// Everything that was created and not destroyed: memory, mappings, reservations, streams,
-    /// events, graphs and modules. See also [`context_retains`](Self::context_retains).
+    /// events, graphs and modules.
+    ///
+    /// A [shared pool](crate::Device::pool) is never destroyed, so what it holds is listed. Code
+    /// that is checked for leaks should be given [a pool of its own](crate::PoolBuilder::build_on).
     pub fn leaks(&self) -> Vec<String> {
         self.controls.report(Report::Leaks)
-    }
-
-    /// Makes `cuStreamWaitEvent` and the synchronize calls succeed with no effect. This shows
-    /// that a test would notice a missing fence.
-    pub fn ignore_waits(&self, ignore: bool) {
-        self.controls.set(Setting::IgnoreWaits, 0, ignore.into());
-    }
-
-    /// Makes every later call return `CUDA_ERROR_DEINITIALIZED`, as while a process exits.
-    pub fn shut_down(&self) {
-        self.controls.set(Setting::ShutDown, 0, 0);
     }
 
     /// Gives the PTX entry `name` a stand-in, since the simulator cannot run PTX.
@@ -203,6 +165,33 @@ impl Sim {
     fn gpu(&self, gpu: usize) -> usize {
         assert!(gpu < self.gpus, "no GPU {gpu}: the simulated driver has {}", self.gpus);
         gpu
+    }
+}
+
+/// For the tests of this workspace, and no part of the stable API.
+#[doc(hidden)]
+impl Sim {
+    /// How many calls were refused because a child made them that was forked after `cuInit`.
+    /// The parent sees its children's count.
+    pub fn calls_after_fork(&self) -> u64 {
+        self.controls.count(Counter::CallsAfterFork, 0)
+    }
+
+    /// How often a GPU's primary context was retained and not yet released.
+    #[track_caller]
+    pub fn context_retains(&self, gpu: usize) -> u64 {
+        self.controls.count(Counter::ContextRetains, self.gpu(gpu))
+    }
+
+    /// Makes `cuStreamWaitEvent` and the synchronize calls succeed with no effect. This shows
+    /// that a test would notice a missing fence.
+    pub fn ignore_waits(&self, ignore: bool) {
+        self.controls.set(Setting::IgnoreWaits, 0, ignore.into());
+    }
+
+    /// Makes every later call return `CUDA_ERROR_DEINITIALIZED`, as while a process exits.
+    pub fn shut_down(&self) {
+        self.controls.set(Setting::ShutDown, 0, 0);
     }
 }
 
