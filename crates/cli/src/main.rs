@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod completions;
 mod doctor;
 mod duration;
 mod holders;
@@ -47,6 +48,8 @@ enum Command {
     Doctor(worker::Timeout),
     /// Run a trace of allocations and frees through a memory pool
     Replay(replay::Args),
+    /// Print the script that makes a shell complete this command
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -71,7 +74,7 @@ impl Command {
             Self::Holders(args) => args.driver_limit(),
             Self::Wait(args) => args.driver_limit(),
             Self::Doctor(driver) => Some(driver.timeout),
-            Self::Replay(_) => None,
+            Self::Replay(_) | Self::Completions(_) => None,
         }
     }
 
@@ -82,6 +85,7 @@ impl Command {
             Self::Wait(args) => Box::new(wait::run(system, args, spent)?),
             Self::Doctor(_) => Box::new(doctor::run(system)),
             Self::Replay(args) => Box::new(replay::run(system, args)?),
+            Self::Completions(args) => Box::new(completions::run(args)),
         })
     }
 }

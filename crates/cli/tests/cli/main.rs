@@ -4,6 +4,7 @@
 #[allow(dead_code)]
 #[path = "../../../../tests/holders/actor.rs"]
 mod actor;
+mod completions;
 mod doctor;
 mod holders;
 mod list;

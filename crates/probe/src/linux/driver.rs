@@ -42,7 +42,7 @@ pub const MIB: usize = 1 << 20;
 /// The granularity of every GPU so far.
 pub const PAGE: usize = 2 * MIB;
 
-const PTX: &str = include_str!("../../../../tests/support/kernels.ptx");
+const PTX: &str = include_str!("../../kernels.ptx");
 /// As GKE has it, off the loader's path.
 const OFF_PATH: &str = "/usr/local/nvidia/lib64/libcuda.so.1";
 
