@@ -44,8 +44,18 @@ impl Build {
 }
 
 pub fn target_dir(sh: &Shell) -> Result<PathBuf> {
-    let metadata = cmd!(sh, "cargo metadata --format-version=1 --no-deps").read()?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
+    let metadata = metadata(sh)?;
     let dir = metadata["target_directory"].as_str().context("Cargo named no target directory")?;
     Ok(dir.into())
+}
+
+/// The workspace's packages that are meant for a registry, as `cargo metadata` describes them.
+pub fn published_packages(sh: &Shell) -> Result<Vec<Value>> {
+    let mut packages: Vec<Value> = serde_json::from_value(metadata(sh)?["packages"].take())?;
+    packages.retain(|package| package["publish"].is_null());
+    Ok(packages)
+}
+
+fn metadata(sh: &Shell) -> Result<Value> {
+    Ok(cmd!(sh, "cargo metadata --format-version=1 --no-deps").read()?.parse()?)
 }

@@ -1,5 +1,6 @@
 //! Unpacks vendor packages with each registry's own client. Nothing is installed.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,8 @@ pub enum Package {
     Pip(&'static str),
     /// A pinned package of conda-forge.
     Conda(&'static str),
+    /// conda-forge's build of a Rust release, with the standard library of each target.
+    Rust { version: &'static str, targets: &'static [&'static str] },
     /// A package of Debian 12's non-free area, which keeps each one on its driver branch.
     Debian(&'static str),
 }
@@ -19,7 +22,10 @@ pub enum Package {
 impl Package {
     /// The folder of `cache` that holds the package's files, fetched if it is not there yet.
     pub fn fetch(self, sh: &Shell, cache: &Path) -> Result<PathBuf> {
-        let (Self::Pip(name) | Self::Conda(name) | Self::Debian(name)) = self;
+        let name = match self {
+            Self::Pip(name) | Self::Conda(name) | Self::Debian(name) => name,
+            Self::Rust { version, .. } => &format!("rust={version}"),
+        };
         let dir = cache.join(name.replace("==", "-").replace('=', "-"));
         if dir.exists() {
             return Ok(dir);
@@ -31,7 +37,12 @@ impl Package {
         eprintln!("fetching {name}");
         match self {
             Self::Pip(_) => from_pip(sh, name, &partial),
-            Self::Conda(_) => from_conda(sh, name, &partial),
+            Self::Conda(_) => from_conda(sh, [name], &partial)
+                .context("this needs micromamba; --without-conda skips what does"),
+            Self::Rust { version, targets } => {
+                let std = targets.iter().map(|target| format!("rust-std-{target}={version}"));
+                from_conda(sh, std.chain([name.to_owned()]), &partial)
+            }
             Self::Debian(_) => from_debian(sh, name, &partial),
         }
         .with_context(|| format!("cannot fetch {name}"))?;
@@ -51,12 +62,12 @@ fn from_pip(sh: &Shell, requirement: &str, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn from_conda(sh: &Shell, spec: &str, dir: &Path) -> Result<()> {
-    cmd!(sh, "micromamba create --quiet --yes --no-deps --prefix {dir} {spec}")
+fn from_conda(sh: &Shell, specs: impl IntoIterator<Item: AsRef<OsStr>>, dir: &Path) -> Result<()> {
+    cmd!(sh, "micromamba create --quiet --yes --no-deps --prefix {dir} {specs...}")
         .args(["--override-channels", "--channel=conda-forge"])
         .quiet()
-        .run()
-        .context("this needs micromamba; --without-conda skips what does")
+        .run()?;
+    Ok(())
 }
 
 /// Downloads from the machine's own mirror, with sources and lists apart from the system's.

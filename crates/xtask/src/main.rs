@@ -3,8 +3,10 @@
 #[cfg(feature = "bindgen")]
 mod bindings;
 mod cargo;
+mod cross;
 mod fetch;
 mod gpu_bundle;
+mod package;
 mod peers;
 mod ptx;
 mod tpu_check;
@@ -48,6 +50,10 @@ enum Task {
     },
     /// Compile every .ptx file with NVIDIA's real ptxas (needs pip, and no GPU)
     PtxCheck,
+    /// Type-check for Linux, Windows and macOS with the oldest Rust that we support (needs micromamba)
+    CrossCheck,
+    /// Package the crates, and install and use them outside the checkout
+    PackageCheck,
     /// Measure the pool beside XLA's and PyTorch's real allocators (needs pip and g++)
     BenchPeers {
         /// Sections and options for the benchmark; `-- --help` lists them [default: all sections]
@@ -83,6 +89,8 @@ fn run(task: Task) -> Result<()> {
             gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?, &profile)
         }
         Task::PtxCheck => ptx::check(&sh),
+        Task::CrossCheck => cross::check(&sh),
+        Task::PackageCheck => package::check(&sh),
         Task::BenchPeers { args } => peers::bench(&sh, &args),
         Task::ProbeDriver(probe) => probe.run(),
         Task::ProbeNvml { library } => vendor::probe_nvml(&library),
