@@ -30,7 +30,19 @@ impl Platform {
     /// driver and calls `cuInit`, which may block, may create nodes in `/dev`, and leaves a child
     /// forked afterwards unable to use CUDA.
     pub fn devices(&self) -> Result<Vec<Device>, Unavailable> {
-        let Survey { mut devices, findings } = self.survey();
+        self.offer(self.survey())
+    }
+
+    /// The devices to run on. Chips that are only worth a claim's try are none.
+    pub(crate) fn ready_devices(&self) -> Result<Vec<Device>, Unavailable> {
+        let survey = self.survey();
+        match survey.status() {
+            PlatformStatus::Ready => self.offer(survey),
+            _ => Err(Unavailable { platform: self.kind, findings: survey.findings }),
+        }
+    }
+
+    fn offer(&self, Survey { mut devices, findings }: Survey) -> Result<Vec<Device>, Unavailable> {
         devices.retain(Device::is_usable);
         if devices.is_empty() {
             return Err(Unavailable { platform: self.kind, findings });

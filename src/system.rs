@@ -71,7 +71,7 @@ impl System {
         Err(Unavailable { platform: id.platform(), findings }.into())
     }
 
-    /// Chooses the best platform that works, and keeps the reasons for passing over better ones.
+    /// Chooses the best platform that is [ready](crate::Survey::status), and keeps the reasons for passing over better ones.
     ///
     /// `ACCEL_PLATFORMS`, a comma list, replaces the order of priority: the first is chosen, every
     /// one must work, and no other is looked at.
@@ -91,16 +91,16 @@ impl System {
     /// [`Error::Unavailable`] for a listed platform that fails.
     pub fn choose(&self) -> Result<Choice> {
         if let [first, others @ ..] = &self.listed_platforms()?[..] {
-            let devices = self.platform(*first).devices()?;
+            let devices = self.platform(*first).ready_devices()?;
             for &other in others {
-                self.platform(other).devices()?;
+                self.platform(other).ready_devices()?;
             }
             return Ok(Choice { devices, passed_over: Vec::new() });
         }
 
         let mut passed_over = Vec::new();
         for platform in self.platforms() {
-            match platform.devices() {
+            match platform.ready_devices() {
                 Ok(devices) => return Ok(Choice { devices, passed_over }),
                 Err(why) => passed_over.push(why),
             }

@@ -57,6 +57,29 @@ fn falling_back_to_the_host_comes_with_the_reasons() {
 }
 
 #[test]
+fn a_tpu_whose_chips_are_all_dead_is_passed_over() {
+    let machine = Machine::new();
+    let set_status = |chip: u32, status| {
+        let folder = format!("/sys/bus/pci/devices/0000:00:1{chip}.0/accel/accel{chip}");
+        machine.write(&format!("{folder}/status"), status);
+    };
+    for chip in 0..2 {
+        let function = machine.pci(&format!("0000:00:1{chip}.0"), GOOGLE, 0x005e);
+        function.accel("tpu_v4", &format!("/dev/accel{chip}"));
+    }
+    set_status(0, "DEAD");
+    assert_eq!(machine.system(&[]).choose().unwrap().platform(), Tpu);
+
+    set_status(1, "DEAD");
+    let choice = machine.system(&[]).choose().unwrap();
+    assert_eq!(choice.platform(), Host);
+    assert_eq!(codes(choice.passed_over()[1].findings()), ["tpu.dead"; 2]);
+    let demanded = machine.system(&[("ACCEL_PLATFORMS", "tpu")]).choose();
+    assert!(matches!(demanded, Err(Error::Unavailable(why)) if why.platform() == Tpu));
+    assert!(machine.system(&[]).device("tpu:0").is_ok(), "a claim may still revive it");
+}
+
+#[test]
 fn accel_platforms_sets_the_order() {
     let machine = with_a_tpu();
     for (value, chosen) in [("", Tpu), ("host", Host), ("HOST, tpu,", Host), ("tpu,host", Tpu)] {
