@@ -47,65 +47,84 @@ impl GpuSearch {
             scan.holders(|seen| self.nodes.iter().any(|node| node.object == seen.object));
         holders.processes.iter_mut().for_each(|opener| opener.counts = false);
         match self.uuid.as_deref().map_err(|why| why.to_string()).and_then(|it| nvml.usage(it)) {
-            Ok(usage) => join(holders, &usage, scan, nvml),
+            Ok(usage) => self.join(holders, &usage, scan, nvml),
             Err(why) => {
                 holders.notes.push(format!("NVML cannot tell who computes on it: {why}"));
-                let is_open = holders.processes.iter().any(|opener| !is_harmless(opener, scan));
-                if is_open || self.nodes.is_empty() {
-                    return holders;
+                self.judge_by_openers(holders, scan)
+            }
+        }
+    }
+
+    /// With no word from NVML, it is free only if nobody at all could have memory on it.
+    fn judge_by_openers(&self, holders: Holders, scan: &Scan<'_>) -> Holders {
+        let may_compute =
+            |it: &Holder| !is_harmless(it, scan) && !it.holds.contains(&Hold::Graphics);
+        if holders.processes.iter().any(may_compute) || self.nodes.is_empty() {
+            return holders;
+        }
+        // From a container, a neighbour's job leaves no descriptor to see.
+        let settled = holders.settle(scan, None);
+        let state = if scan.has_host_pids() { settled.state } else { Occupancy::Unknown };
+        Holders { state, ..settled }
+    }
+
+    fn join(
+        &self,
+        mut holders: Holders,
+        usage: &Usage,
+        scan: &Scan<'_>,
+        nvml: &LazyNvml<'_>,
+    ) -> Holders {
+        let has_host_pids = scan.has_host_pids();
+        // By pid, since a process that both computes and draws has its memory in both lists.
+        let mut explained = BTreeMap::new();
+        for &Client { pid, hold, bytes } in &usage.clients {
+            // In a container the number may be the host's, and belong to a stranger here.
+            let is_trusted = has_host_pids || holders.has(pid);
+            if let Some(holder) = is_trusted.then(|| holders.add(scan, pid, hold)).flatten() {
+                holder.counts |= hold == Hold::Compute;
+                holder.memory_bytes = holder.memory_bytes.max(bytes);
+            } else {
+                let has_exited = has_host_pids && scan.lists_everyone();
+                let fate = if has_exited { "has exited" } else { "cannot be seen from here" };
+                let size =
+                    bytes.map(|bytes| format!(" with {}", ByteSize(bytes))).unwrap_or_default();
+                holders.notes.push(format!("NVML lists pid {pid}{size}, which {fate}"));
+                if has_exited {
+                    continue;
                 }
-                // From a container, a neighbour's job leaves no descriptor to see.
-                let settled = holders.settle(scan, None);
-                let state = if scan.has_host_pids() { settled.state } else { Occupancy::Unknown };
-                Holders { state, ..settled }
+            }
+            explained.insert(pid, bytes);
+        }
+
+        holders.used_memory_bytes = usage.used_bytes;
+        let explained: Option<u64> = explained.into_values().sum();
+        let is_computing = usage.clients.iter().any(|client| client.hold == Hold::Compute);
+        let is_empty = usage.used_bytes.is_some_and(|used| used <= UNREMARKABLE_BYTES);
+        if !is_computing && !is_empty && usage.used_bytes.and(explained).is_none() {
+            // A dead job's workers keep its memory, and are in no list.
+            holders.notes.push("NVML lists no job, but cannot account for the memory".to_owned());
+            return self.judge_by_openers(holders, scan);
+        }
+        let stray = usage.used_bytes.zip(explained).map(|(used, sum)| used.saturating_sub(sum));
+        let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
+        if let Some(bytes) = stray {
+            holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
+            for pid in orphans(&holders.processes, &nvml.all_clients(), scan) {
+                if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
+                    orphan.counts = true;
+                }
             }
         }
-    }
-}
 
-fn join(mut holders: Holders, usage: &Usage, scan: &Scan<'_>, nvml: &LazyNvml<'_>) -> Holders {
-    let has_host_pids = scan.has_host_pids();
-    // By pid, since a process that both computes and draws has its memory in both lists.
-    let mut explained = BTreeMap::new();
-    for &Client { pid, hold, bytes } in &usage.clients {
-        // In a container the number may be the host's, and belong to a stranger here.
-        let is_trusted = has_host_pids || holders.has(pid);
-        if let Some(holder) = is_trusted.then(|| holders.add(scan, pid, hold)).flatten() {
-            holder.counts |= hold == Hold::Compute;
-            holder.memory_bytes = holder.memory_bytes.max(bytes);
-        } else {
-            let has_exited = has_host_pids && scan.lists_everyone();
-            let fate = if has_exited { "has exited" } else { "cannot be seen from here" };
-            let size = bytes.map(|bytes| format!(" with {}", ByteSize(bytes))).unwrap_or_default();
-            holders.notes.push(format!("NVML lists pid {pid}{size}, which {fate}"));
-            if has_exited {
-                continue;
-            }
+        if stray.is_none() || is_computing {
+            return holders.settle(scan, Some(is_computing));
         }
-        explained.insert(pid, bytes);
+        // Somebody keeps that memory, so the GPU is not free even if we cannot say who.
+        let holders = holders.settle(scan, Some(true));
+        let has_orphans = holders.processes.iter().any(Holder::counts);
+        if has_orphans { holders } else { Holders { state: Occupancy::Unknown, ..holders } }
     }
-
-    holders.used_memory_bytes = usage.used_bytes;
-    let explained: Option<u64> = explained.into_values().sum();
-    let stray = usage.used_bytes.zip(explained).map(|(used, sum)| used.saturating_sub(sum));
-    let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
-    if let Some(bytes) = stray {
-        holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
-        for pid in orphans(&holders.processes, &nvml.all_clients(), scan) {
-            if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
-                orphan.counts = true;
-            }
-        }
-    }
-
-    let is_computing = usage.clients.iter().any(|client| client.hold == Hold::Compute);
-    if stray.is_none() || is_computing {
-        return holders.settle(scan, Some(is_computing));
-    }
-    // Somebody keeps that memory, so the GPU is not free even if we cannot say who.
-    let holders = holders.settle(scan, Some(true));
-    let has_orphans = holders.processes.iter().any(Holder::counts);
-    if has_orphans { holders } else { Holders { state: Occupancy::Unknown, ..holders } }
 }
 
 /// The openers that a dead job left behind, and their own children.

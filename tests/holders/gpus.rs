@@ -113,15 +113,29 @@ fn without_nvml_an_opener_makes_it_unknown() {
 }
 
 #[test]
-fn without_nvml_a_container_cannot_call_it_free() {
+fn without_figures_for_its_memory_an_opener_makes_it_unknown() {
+    let gpu = Gpu::new();
+    let _worker = gpu.open("write @");
+    for report in [String::new(), format!("used {GIB}\ngraphics 1 {}", u64::MAX)] {
+        let holders = gpu.holders(&report);
+        assert_eq!(holders.state(), Unknown, "{report}");
+        assert_notes(&holders, "cannot account for the memory");
+    }
+}
+
+#[test]
+fn without_nvml_or_its_figures_a_container_cannot_call_it_free() {
     for (namespace, state) in [("pid:[4026531836]", Free), ("pid:[4026532999]", Unknown)] {
         let (host, sim) = (Machine::new(), Sim::new());
         host.write("/dev/nvidia0", "");
         host.write("/proc/driver/nvidia/gpus/0000:10:00.0/information", "Device Minor: 0");
         host.write("/proc/1/stat", "");
         host.link("/proc/self/ns/pid", namespace);
-        let system = host.builder(&[]).cuda_library(sim.library_path()).build();
-        assert_eq!(system.device("cuda:0").unwrap().holders().state(), state);
+        let nvml = Nvml::new();
+        let system = || host.builder(&[]).cuda_library(sim.library_path());
+        for system in [system().build(), system().nvml_library(nvml.path()).build()] {
+            assert_eq!(system.device("cuda:0").unwrap().holders().state(), state);
+        }
     }
 }
 
