@@ -63,9 +63,7 @@ impl GpuSearch {
             return holders;
         }
         // From a container, a neighbour's job leaves no descriptor to see.
-        let settled = holders.settle(scan, None);
-        let state = if scan.has_host_pids() { settled.state } else { Occupancy::Unknown };
-        Holders { state, ..settled }
+        holders.settle(scan, None).unknown_unless(scan.has_host_pids())
     }
 
     fn join(

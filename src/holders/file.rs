@@ -34,20 +34,26 @@ pub(crate) struct File {
     /// How `maps` and `locks` may spell it. On overlayfs and Btrfs they give the mount's number,
     /// and `stat` gives another.
     inodes: Vec<(DeviceNumber, u64)>,
+    /// It is in a container's own image. A volume or a device is shared with those outside.
+    pub(super) is_private: bool,
 }
 
 impl File {
     pub(crate) fn find(machine: &Machine, path: impl AsRef<Path>) -> io::Result<Self> {
         let path = machine.path(path);
         let status = file::status(&path)?;
-        let numbers = [Some(status.file_system), mount_number(machine, &path)];
+        let mount = Mount::of(machine, &path);
+        let numbers = [Some(status.file_system), mount.map(|mount| mount.number)];
         let inodes = numbers.into_iter().flatten().map(|number| (number, status.inode)).collect();
-        Ok(Self { object: status.into(), inodes })
+        let object = status.into();
+        let is_private = matches!(object, Object::Inode(..)) && mount.is_some_and(|it| it.is_image);
+        Ok(Self { object, inodes, is_private })
     }
 
     /// The character device that sysfs spells `121:0`, whether or not it has a node here.
     pub(crate) fn character_device(number: &str) -> Option<Self> {
-        Some(Self { object: Object::Character(device_number(number, 10)?), inodes: Vec::new() })
+        let object = Object::Character(device_number(number, 10)?);
+        Some(Self { object, inodes: Vec::new(), is_private: false })
     }
 
     pub(super) fn is_inode(&self, file_system: DeviceNumber, inode: u64) -> bool {
@@ -60,14 +66,26 @@ pub(super) fn device_number(text: &str, radix: u32) -> Option<DeviceNumber> {
     Some((u32::from_str_radix(major, radix).ok()?, u32::from_str_radix(minor, radix).ok()?))
 }
 
-fn mount_number(machine: &Machine, path: &Path) -> Option<DeviceNumber> {
-    let path = path.canonicalize().ok()?;
-    let table = machine.read("/proc/self/mountinfo")?;
-    let mounts = table.lines().filter_map(|line| {
-        let mut fields = line.split(' ');
-        let (number, point) = (fields.nth(2)?, fields.nth(1)?.replace(r"\040", " "));
-        path.starts_with(&point).then_some((point.len(), number))
-    });
-    // Of several mounts on one point this takes the last, which covers the others.
-    device_number(mounts.max_by_key(|(depth, _)| *depth)?.1, 10)
+#[derive(Clone, Copy)]
+struct Mount {
+    number: DeviceNumber,
+    /// An overlay on `/`, which is how a container gets a copy of its image.
+    is_image: bool,
+}
+
+impl Mount {
+    fn of(machine: &Machine, path: &Path) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        let table = machine.read("/proc/self/mountinfo")?;
+        let mounts = table.lines().filter_map(|line| {
+            let mut fields = line.split(' ');
+            let (number, point) = (fields.nth(2)?, fields.nth(1)?.replace(r"\040", " "));
+            let kind = fields.skip_while(|&field| field != "-").nth(1);
+            let is_image = point == "/" && kind.is_some_and(|kind| kind.contains("overlay"));
+            let mount = Self { number: device_number(number, 10)?, is_image };
+            path.starts_with(&point).then_some((point.len(), mount))
+        });
+        // Of several mounts on one point this takes the last, which covers the others.
+        Some(mounts.max_by_key(|(depth, _)| *depth)?.1)
+    }
 }

@@ -89,7 +89,7 @@ impl Holders {
                 holders.add(scan, pid, Hold::Lock);
             }
         }
-        holders.settle(scan, None)
+        holders.settle(scan, None).unknown_unless(scan.sees_all_users_of(file))
     }
 
     pub(crate) fn has(&self, pid: u32) -> bool {
@@ -124,6 +124,14 @@ impl Holders {
         };
         if !is_held && in_use != Some(false) {
             self.notes.extend(scan.blind_spots());
+        }
+        self
+    }
+
+    /// Takes back a verdict of free, unless nobody can hold it from out of sight.
+    pub(crate) fn unknown_unless(mut self, is_in_sight: bool) -> Self {
+        if self.state == Occupancy::Free && !is_in_sight {
+            self.state = Occupancy::Unknown;
         }
         self
     }

@@ -234,6 +234,11 @@ impl<'a> Scan<'a> {
         self.machine.link_name("/proc/self/ns/pid").as_deref() == Some(HOST_NAMESPACE)
     }
 
+    /// Whether no process outside this PID namespace is in a position to have `file`.
+    pub(crate) fn sees_all_users_of(&self, file: &File) -> bool {
+        file.is_private || self.has_host_pids()
+    }
+
     /// Where a holder could be that was not found.
     pub(crate) fn blind_spots(&self) -> Vec<String> {
         let mut notes = Vec::new();

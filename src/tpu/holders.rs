@@ -154,6 +154,6 @@ impl LockSearch {
         if locks.is_empty() && !scan.has_host_pids() {
             holders.notes.push("locks from outside this PID namespace cannot be seen".to_owned());
         }
-        holders.settle(scan, Some(!locks.is_empty()))
+        holders.settle(scan, Some(!locks.is_empty())).unknown_unless(scan.sees_all_users_of(file))
     }
 }

@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
 use accel_device::Hold::{Descriptor, Lock};
-use accel_device::Occupancy::{Busy, Free};
-use accel_device::Refusal;
+use accel_device::Occupancy::{Busy, Free, Unknown};
+use accel_device::{Refusal, Target};
 
 use crate::actor::Actor;
-use crate::host::{LOCK_FILE, holds, host, lock_holders, pids, refused};
+use crate::host::{LOCK_FILE, has_host_pids, holds, host, lock_holders, pids, refused};
+use crate::machine::Machine;
 
 const AS_LIBTPU: &str = "write @ posix-lock";
 
@@ -22,7 +23,8 @@ fn only_a_record_lock_counts() {
 
     host.write(LOCK_FILE, "");
     let _harmless = Actor::start("write @ flock", &path);
-    assert_eq!(lock_holders(&system).state(), Free);
+    let state = lock_holders(&system).state();
+    assert!(state == Free || (state == Unknown && !has_host_pids()), "{state}");
 
     for steps in [AS_LIBTPU, "write @ ofd-lock"] {
         let owner = Actor::start(steps, &path);
@@ -34,6 +36,33 @@ fn only_a_record_lock_counts() {
     }
     let child = Actor::start("write @ posix-lock fork", &path);
     assert_eq!(pids(&lock_holders(&system)), [child.first_pid()], "a child inherits no lock");
+}
+
+#[test]
+fn a_container_can_call_only_the_files_of_its_own_image_free() {
+    const HOST: &str = "pid:[4026531836]";
+    const CONTAINER: &str = "pid:[4026532999]";
+    for (namespace, root, has_volume, state) in [
+        (HOST, "ext4", true, Free),
+        (CONTAINER, "overlay", false, Free),
+        (CONTAINER, "overlay", true, Unknown),
+        (CONTAINER, "ext4", false, Unknown),
+    ] {
+        let host = Machine::new();
+        for file in [LOCK_FILE, "/proc/1/stat", "/proc/locks"] {
+            host.write(file, "");
+        }
+        host.link("/proc/self/ns/pid", namespace);
+        let mut mounts = format!("1 0 0:50 / / rw shared:1 - {root} none rw\n");
+        if has_volume {
+            let point = host.path("/tmp").canonicalize().unwrap();
+            mounts += &format!("2 1 8:1 /tmp {} rw - ext4 /dev/sda1 rw", point.display());
+        }
+        host.write("/proc/self/mountinfo", &mounts);
+        let found = host.system(&[]).holders([Target::TpuLock, Target::Path(LOCK_FILE.into())]);
+        let states = Vec::from_iter(found.unwrap().iter().map(|holders| holders.state()));
+        assert_eq!(states, [state; 2], "{namespace}\n{mounts}");
+    }
 }
 
 #[test]
