@@ -15,6 +15,7 @@ pub enum Target {
     /// A GPU or a TPU chip. The host is always free.
     Device(Device),
     /// Any file, folder or device node, under the system's root. A TPU's node stands for its chip.
+    /// On a GPU's node, known daemons, monitors and desktops do not [count](crate::Holder::counts).
     Path(PathBuf),
     /// The lock that libtpu takes on `/tmp/libtpu_lockfile`.
     TpuLock,
@@ -93,6 +94,8 @@ pub(crate) enum Search {
     Gpu(cuda::GpuSearch),
     Chip(tpu::ChipSearch),
     TpuLock(tpu::LockSearch),
+    /// Asked for by path, and so judged with no help from the driver.
+    GpuNode(File),
     File(File),
     Host,
 }
@@ -109,6 +112,9 @@ impl Search {
     fn path(machine: &Arc<Machine>, path: &Path) -> Result<Self> {
         let file = File::find(machine, path)
             .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))?;
+        if cuda::is_node(machine, path) {
+            return Ok(Self::GpuNode(file));
+        }
         let is_its_chip = |chip: &Self| chip.files().iter().any(|node| node.object == file.object);
         let chip = tpu::all_chips(machine).iter().map(Self::device).find(is_its_chip);
         Ok(chip.unwrap_or(Self::File(file)))
@@ -119,7 +125,7 @@ impl Search {
             Self::Gpu(gpu) => &gpu.nodes,
             Self::Chip(chip) => &chip.nodes,
             Self::TpuLock(lock) => lock.file.as_ref().map_or(&[], std::slice::from_ref),
-            Self::File(file) => std::slice::from_ref(file),
+            Self::GpuNode(file) | Self::File(file) => std::slice::from_ref(file),
             Self::Host => &[],
         }
     }
@@ -137,7 +143,8 @@ impl Search {
             Self::Gpu(gpu) => gpu.judge(&scan, &nvml),
             Self::Chip(chip) => chip.judge(machine, &scan),
             Self::TpuLock(lock) => lock.judge(&scan),
-            Self::File(file) => Holders::of_file(&scan, file),
+            Self::GpuNode(node) => Holders::of_file(&scan, node, |it| !cuda::is_attendant(it)),
+            Self::File(file) => Holders::of_file(&scan, file, |_| true),
             Self::Host => Holders { state: Occupancy::Free, ..Holders::default() },
         };
         searches.iter().map(judge).collect()

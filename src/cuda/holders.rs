@@ -4,6 +4,7 @@
 //! in NVML's list, and yet keep their parent's memory after it has died.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use super::Gpu;
 use super::hardware::Described;
@@ -16,8 +17,20 @@ use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 const UNREMARKABLE_BYTES: u64 = 64 << 20;
 
 /// How the names of programs begin that watch or serve a GPU, and run no job on it.
-const ATTENDANTS: [&str; 8] =
-    ["nvidia-", "nv-", "dcgm", "nvtop", "nvitop", "gpustat", "Xorg", "slurm"];
+const ATTENDANTS: &[&str] = &[
+    "nvidia-",
+    "nv-",
+    "dcgm",
+    "nvtop",
+    "nvitop",
+    "gpustat",
+    "slurm",
+    "Xorg",
+    "Xwayland",
+    "gnome-shell",
+    "kwin_",
+    "plasmashell",
+];
 
 pub(crate) struct GpuSearch {
     pub(crate) nodes: Vec<File>,
@@ -155,6 +168,17 @@ fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTre
 
 /// This process opened the node just by listing the GPUs.
 fn is_harmless(opener: &Holder, scan: &Scan<'_>) -> bool {
-    Some(opener.pid()) == scan.own_pid()
-        || ATTENDANTS.iter().any(|start| opener.name().starts_with(start))
+    Some(opener.pid()) == scan.own_pid() || is_attendant(opener)
+}
+
+pub(crate) fn is_attendant(opener: &Holder) -> bool {
+    ATTENDANTS.iter().any(|start| opener.name().starts_with(start))
+}
+
+/// Whether `path` leads to one of the driver's nodes, such as `/dev/nvidia0` or `/dev/nvidiactl`.
+pub(crate) fn is_node(machine: &Machine, path: &Path) -> bool {
+    let real = |path: &Path| machine.path(path).canonicalize().ok();
+    real(path).zip(real("/dev".as_ref())).is_some_and(|(path, dev)| {
+        path.strip_prefix(dev).is_ok_and(|name| name.to_string_lossy().starts_with("nvidia"))
+    })
 }

@@ -25,7 +25,7 @@ pub(crate) use diagnosis::{diagnose, diagnose_host};
 pub(crate) use discovery::survey;
 pub(crate) use gpu::Gpu;
 pub use gpu::{ComputeMode, CudaInfo};
-pub(crate) use holders::GpuSearch;
+pub(crate) use holders::{GpuSearch, is_attendant, is_node};
 pub use kernel::{Kernel, Launch, Module};
 pub(crate) use locate::has_library;
 pub(crate) use memory::{device_pool, grant_access, pinned_pool};

@@ -81,7 +81,7 @@ impl Holders {
     }
 
     /// The holders of an ordinary file: whoever has it open, mapped or locked.
-    pub(crate) fn of_file(scan: &Scan<'_>, file: &File) -> Self {
+    pub(crate) fn of_file(scan: &Scan<'_>, file: &File, counts: fn(&Holder) -> bool) -> Self {
         let mut holders = scan.holders(|seen| seen.object == file.object);
         for pid in scan.locks(file).into_iter().flatten().filter_map(|lock| lock.pid) {
             // A lock taken with `flock` outlives its taker, whose pid may be in new hands.
@@ -89,6 +89,7 @@ impl Holders {
                 holders.add(scan, pid, Hold::Lock);
             }
         }
+        holders.processes.iter_mut().for_each(|holder| holder.counts = counts(holder));
         holders.settle(scan, None).unknown_unless(scan.sees_all_users_of(file))
     }
 

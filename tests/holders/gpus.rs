@@ -1,5 +1,7 @@
 //! NVML's list joined with the descriptors, on the simulated driver and a stand-in NVML.
 
+use std::path::Path;
+
 use accel_device::Hold::{Compute, Descriptor, Graphics, Orphan};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::sim::Sim;
@@ -85,6 +87,25 @@ fn orphans_that_keep_memory_are_named_and_daemons_are_not() {
     assert_eq!(gpu.holders("used 1000000").state(), Free, "an orphan with no memory is harmless");
     drop(orphan);
     assert_eq!(gpu.holders(&format!("used {GIB}")).state(), Unknown);
+}
+
+#[test]
+fn daemons_do_not_count_when_the_node_is_asked_for_by_path() {
+    let gpu = Gpu::new();
+    gpu.host.write("/var/log/nvidia.log", "");
+    let look = |path: &str| gpu.host.system(&[]).holders([Path::new(path)]).unwrap().remove(0);
+    let _daemons =
+        ["nvidia-persistenced", "Xorg"].map(|name| gpu.open(&format!("name {name} write @")));
+    let idle = look("/dev/nvidia3");
+    assert_eq!((idle.processes().len(), counted(&idle)), (2, vec![]));
+    assert_ne!(idle.state(), Busy);
+
+    let job = gpu.open("write @");
+    let busy = look("/dev/nvidia3");
+    assert_eq!((busy.state(), counted(&busy)), (Busy, vec![job.pid]));
+
+    let logger = Actor::start("name Xorg write @", gpu.host.path("/var/log/nvidia.log"));
+    assert_eq!(counted(&look("/var/log/nvidia.log")), [logger.pid]);
 }
 
 #[test]
