@@ -56,8 +56,7 @@ pub fn run(system: &System, args: &Args, spent: Duration) -> anyhow::Result<Outc
         }
         let Some(left) = limit.checked_sub(start.elapsed()) else { break };
         thread::sleep(left.min(PAUSE));
-        let subjects = census.subjects.into_iter().map(|(subject, _)| subject).collect();
-        census = Census::take(system, subjects)?;
+        census = census.retake(system)?;
     }
     Ok(Outcome(census))
 }

@@ -10,8 +10,8 @@ pub fn census(census: &Census) -> Value {
     let devices = census.subjects.iter().map(|(subject, holders)| {
         let paths = Value::from_iter(subject.paths.iter().map(|path| path.to_string_lossy()));
         let mut object = with_holders(json!({ "id": subject.name, "paths": paths }), holders);
-        if let Some(fault) = subject.fault() {
-            object["notes"] = json!([fault]);
+        if let Some(note) = subject.note() {
+            object["notes"] = json!([note]);
         }
         object
     });

@@ -3,6 +3,7 @@
 pub mod json;
 mod text;
 
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -42,6 +43,8 @@ pub struct Subject {
     paths: Vec<PathBuf>,
     /// The finding tells of a driver that failed, and so left the state unknown.
     target: Result<Target, Finding>,
+    /// A path that was there at the first look, and is no more.
+    is_removed: bool,
 }
 
 impl Subject {
@@ -56,6 +59,7 @@ impl Subject {
                 name: text.into(),
                 paths: vec![name.into()],
                 target: Ok(name.into()),
+                is_removed: false,
             });
         };
         // A device that cannot be used may still be held.
@@ -74,7 +78,7 @@ impl Subject {
             matches!(finding.code(), "cuda.init-timeout" | "cuda.init-crashed")
                 && finding.severity() == Severity::Error
         })?;
-        Some(Self { name: name.to_owned(), paths: Vec::new(), target: Err(fault.clone()) })
+        Some(Self::unknown(name.to_owned(), fault))
     }
 
     /// A driver that will not start, as after an upgrade, lists no GPU while jobs still run on them.
@@ -82,10 +86,25 @@ impl Subject {
         let is_unlisted = platform == PlatformKind::Cuda && survey.devices().is_empty();
         let fault =
             survey.findings().iter().find(|it| is_unlisted && it.severity() == Severity::Error)?;
-        Some(Self { name: platform.to_string(), paths: Vec::new(), target: Err(fault.clone()) })
+        Some(Self::unknown(platform.to_string(), fault))
     }
 
-    fn fault(&self) -> Option<String> {
+    fn unknown(name: String, fault: &Finding) -> Self {
+        Self { name, paths: Vec::new(), target: Err(fault.clone()), is_removed: false }
+    }
+
+    /// Returns whether a path has gone or come back since the last call.
+    fn notice_removal(&mut self) -> bool {
+        let Ok(Target::Path(path)) = &self.target else { return false };
+        let is_removed = matches!(path.try_exists(), Ok(false));
+        mem::replace(&mut self.is_removed, is_removed) != is_removed
+    }
+
+    /// Why the subject itself was not searched for.
+    fn note(&self) -> Option<String> {
+        if self.is_removed {
+            return Some("it has been removed".to_owned());
+        }
         let fault = self.target.as_ref().err()?;
         Some(format!("{fault}; `devices holders /dev/nvidia0` needs no driver"))
     }
@@ -97,6 +116,7 @@ impl From<&accel_device::Device> for Subject {
             name: device.id().to_string(),
             paths: device.paths().into(),
             target: Ok(device.into()),
+            is_removed: false,
         }
     }
 }
@@ -109,14 +129,46 @@ pub struct Census {
 
 impl Census {
     pub fn take(system: &System, subjects: Vec<Subject>) -> anyhow::Result<Self> {
-        let targets = subjects.iter().filter_map(|subject| subject.target.clone().ok());
-        let mut found = system.holders(targets.chain([Target::TpuLock]))?.into_iter();
+        let found = Self::search(system, &subjects)?;
+        Ok(Self::new(subjects, found))
+    }
+
+    /// Looks at the same subjects again. A path that has gone meanwhile is free.
+    pub fn retake(self, system: &System) -> anyhow::Result<Self> {
+        let mut subjects: Vec<_> = self.subjects.into_iter().map(|(subject, _)| subject).collect();
+        let notice = |subjects: &mut [Subject]| {
+            subjects.iter_mut().map(Subject::notice_removal).filter(|&changed| changed).count() > 0
+        };
+        notice(&mut subjects);
+        loop {
+            match Self::search(system, &subjects) {
+                Err(_) if notice(&mut subjects) => {}
+                found => return Ok(Self::new(subjects, found?)),
+            }
+        }
+    }
+
+    fn search(system: &System, subjects: &[Subject]) -> accel_device::Result<Vec<Holders>> {
+        let mut targets = Vec::new();
+        for subject in subjects {
+            match &subject.target {
+                // The host stands in for what nobody can hold.
+                Ok(_) if subject.is_removed => targets.push(system.device("host")?.into()),
+                Ok(target) => targets.push(target.clone()),
+                Err(_) => {}
+            }
+        }
+        system.holders(targets.into_iter().chain([Target::TpuLock]))
+    }
+
+    fn new(subjects: Vec<Subject>, found: Vec<Holders>) -> Self {
+        let mut found = found.into_iter();
         let mut next = || found.next().expect("each target has its answer");
         let answer = |subject: Subject| {
             let holders = if subject.target.is_ok() { next() } else { Holders::default() };
             (subject, holders)
         };
-        Ok(Self { subjects: subjects.into_iter().map(answer).collect(), tpu_lock: next() })
+        Self { subjects: subjects.into_iter().map(answer).collect(), tpu_lock: next() }
     }
 }
 

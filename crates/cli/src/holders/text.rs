@@ -29,7 +29,7 @@ pub fn census(census: &Census) -> String {
             has_chip |= device.tpu().is_some();
             title.extend(subject.paths.iter().map(|path| format!(" {}", path.display())));
         }
-        sections.push((title, holders, subject.fault()));
+        sections.push((title, holders, subject.note()));
     }
     let mut text = String::new();
     if sections.is_empty() {
@@ -39,7 +39,7 @@ pub fn census(census: &Census) -> String {
         sections.push(("libtpu's lock".to_owned(), &census.tpu_lock, None));
     }
     text.extend(
-        sections.iter().map(|(title, holders, fault)| section(title, holders, fault.as_ref())),
+        sections.iter().map(|(title, holders, note)| section(title, holders, note.as_ref())),
     );
 
     let all = sections.iter().flat_map(|(_, holders, _)| holders.processes());
@@ -52,7 +52,7 @@ pub fn census(census: &Census) -> String {
     text
 }
 
-fn section(title: &str, holders: &Holders, fault: Option<&String>) -> String {
+fn section(title: &str, holders: &Holders, note: Option<&String>) -> String {
     let used = holders.used_memory_bytes().map(|bytes| format!(", {} used", ByteSize(bytes)));
     let mut text = format!("{}: {}{}\n", escape(title), holders.state(), used.unwrap_or_default());
     if others(holders).next().is_some() {
@@ -67,7 +67,7 @@ fn section(title: &str, holders: &Holders, fault: Option<&String>) -> String {
         );
     }
     text.extend(
-        holders.notes().iter().chain(fault).map(|note| format!("  note: {}\n", escape(note))),
+        holders.notes().iter().chain(note).map(|note| format!("  note: {}\n", escape(note))),
     );
     text
 }

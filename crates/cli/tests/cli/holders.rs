@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::thread;
 use std::time::Duration;
 
@@ -9,8 +11,12 @@ use accel_device::sim::Sim;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use crate::actor::{Actor, Nvml};
+use crate::actor::{Actor, Nvml, compile};
 use crate::run::{Ran, devices, run};
+
+static PROC_HOOK: LazyLock<PathBuf> = LazyLock::new(|| {
+    compile("libproc-hook.so", include_str!("proc_hook.c"), &["-shared", "-fPIC"])
+});
 
 pub fn on_gpu(sim: &Sim, nvml: &Nvml, arguments: &[&str]) -> Ran {
     let mut command = devices(arguments);
@@ -70,6 +76,17 @@ fn wait_ends_when_the_device_is_free_or_the_time_is_up_or_it_cannot_tell() {
 
     nvml.report("used 9999999999");
     assert_eq!(wait("1d").json(1)["devices"][0]["state"], "unknown");
+}
+
+#[test]
+fn a_path_that_is_removed_during_a_wait_is_free() {
+    let file = NamedTempFile::new().unwrap().into_temp_path();
+    let _job = Actor::start("write @", &file);
+    let mut wait = devices(&["wait", file.to_str().unwrap(), "--json", "--timeout", "1m"]);
+    // By the first search of `/proc`, the path has been found.
+    wait.env("LD_PRELOAD", &*PROC_HOOK).env("REMOVE", &file);
+    let path = &run(&mut wait).json(0)["devices"][0];
+    assert_eq!((&path["state"], &path["notes"]), (&json!("free"), &json!(["it has been removed"])));
 }
 
 #[test]
