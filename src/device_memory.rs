@@ -7,7 +7,7 @@ use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use crate::device::Backend;
-use crate::host::{HostMemory, HostQueue};
+use crate::host::{self, HostMemory, HostQueue};
 use crate::os::fork::Origin;
 use crate::{ByteSize, Device, DeviceId, Error, Module, Pool, PoolBuilder, Result, cuda};
 
@@ -32,7 +32,7 @@ impl Device {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `ACCEL_MEMORY_LIMIT` | A size, or a share such as `75%`. By default the device's memory |
+    /// | `ACCEL_MEMORY_LIMIT` | A size, or a share such as `75%`. By default the device's memory, or on the host what its cgroup allows |
     /// | `ACCEL_PREALLOCATE` | `1` or `true`: [preallocate](PoolBuilder::preallocate), except on the host |
     ///
     /// # Errors
@@ -88,9 +88,17 @@ impl Device {
         }
     }
 
+    /// The most that a pool can take. Past a cgroup's limit, the kernel kills the process.
+    fn capacity(&self) -> Option<u64> {
+        let is_host = matches!(self.backend(), Backend::Host);
+        let allowed = is_host.then(|| host::memory_limit(self.machine())).flatten();
+        // Version 1 spells "no limit" as a huge number, which only a known total can correct.
+        self.memory_bytes().map(|total| allowed.map_or(total, |allowed| allowed.min(total)))
+    }
+
     fn pool_settings(&self) -> Result<PoolBuilder> {
         let mut builder = Pool::builder();
-        if let Some(limit) = self.variable(LIMIT, |text| parse_limit(text, self.memory_bytes()))? {
+        if let Some(limit) = self.variable(LIMIT, |text| parse_limit(text, self.capacity()))? {
             builder = builder.limit(limit);
         }
         let preallocate = self.variable(PREALLOCATE, parse_switch)?.unwrap_or(false);
@@ -118,7 +126,7 @@ impl PoolBuilder {
     /// For a TPU, whose memory only libtpu can allocate; if the driver fails; and as
     /// [`PoolBuilder::build`].
     pub fn build_on(self, device: &Device) -> Result<Pool> {
-        let capacity = device.memory_bytes();
+        let capacity = device.capacity();
         match device.backend() {
             Backend::Cuda(gpu) => cuda::device_pool(self, device, gpu),
             Backend::Host => {

@@ -1,7 +1,7 @@
 //! The host, device ids, and the choice among platforms.
 
 use accel_device::PlatformKind::{Cuda, Host, Tpu};
-use accel_device::{Device, Error, Platform, System};
+use accel_device::{Device, Error, Platform, Pool, System};
 
 use crate::machine::{GOOGLE, Machine, codes};
 
@@ -27,6 +27,35 @@ fn the_host_is_there_even_with_no_proc() {
     machine.write("/proc/meminfo", "MemTotal:             64 kB\nMemFree:  1 kB");
     let host = machine.system(&[]).device("host:0").unwrap();
     assert_eq!((host.name(), host.memory_bytes()), ("Z80: 4 MHz", Some(64 << 10)));
+}
+
+#[test]
+fn a_host_pool_stays_within_its_cgroup() {
+    const GIB: u64 = 1 << 30;
+    const V1_UNLIMITED: &str = "9223372036854771712";
+    for (cgroups, files, limit) in [
+        ("0::/", &[("memory.max", "1073741824")][..], GIB),
+        (
+            "0::/job/step",
+            &[("job/step/memory.max", "max"), ("job/memory.max", "2147483648")],
+            2 * GIB,
+        ),
+        ("0::/job", &[("job/memory.max", "max"), ("other/memory.max", "4096")], 8 * GIB),
+        ("4:memory:/docker/1f\n0::/", &[("memory/memory.limit_in_bytes", "1073741824")], GIB),
+        ("4:cpu,memory:/job", &[("memory/job/memory.limit_in_bytes", "1073741824")], GIB),
+        ("4:memory:/", &[("memory/memory.limit_in_bytes", V1_UNLIMITED)], 8 * GIB),
+    ] {
+        let machine = Machine::new();
+        machine.write("/proc/meminfo", "MemTotal: 8388608 kB");
+        machine.write("/proc/self/cgroup", cgroups);
+        for (file, text) in files {
+            machine.write(&format!("/sys/fs/cgroup/{file}"), text);
+        }
+        let host = machine.system(&[]).device("host").unwrap();
+        let pool = Pool::builder().build_on(&host).unwrap();
+        assert_eq!((pool.stats().limit, host.memory_bytes()), (Some(limit), Some(8 * GIB)));
+        assert!(matches!(pool.alloc(limit + 1), Err(Error::OutOfMemory(_))), "{cgroups}");
+    }
 }
 
 #[test]
