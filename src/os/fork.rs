@@ -6,10 +6,13 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use once_cell::race::OnceBox;
 
 use crate::{Error, Result};
 
-/// How many forks lie between this process and the first that asked.
+/// Rises with each fork between this process and the first that asked.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process in which something was made.
@@ -33,18 +36,66 @@ impl Origin {
     }
 }
 
+/// A mutex for a `static`. A forked child gets a new one, around a default value.
+pub(crate) struct PerProcess<T>(OnceBox<Generation<T>>);
+
+struct Generation<T> {
+    origin: Origin,
+    /// Not parking_lot's, whose waiters go through a table that the parent may have had locked.
+    value: Mutex<T>,
+    child: PerProcess<T>,
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceBox::new())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        let Generation { origin, value, child } = self.0.get_or_init(|| {
+            Box::new(Generation {
+                origin: Origin::here(),
+                value: Mutex::default(),
+                child: Self::new(),
+            })
+        });
+        if origin.is_forked() {
+            return child.lock();
+        }
+        value.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 #[cfg(unix)]
 fn watch_for_forks() {
     extern "C" fn count_fork() {
         FORKS.fetch_add(1, Ordering::Relaxed);
     }
 
-    static REGISTER: std::sync::Once = std::sync::Once::new();
-    REGISTER.call_once(|| {
+    // Registering twice does no harm, while a child forked inside a `Once` would wait for ever.
+    static REGISTERED: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+    REGISTERED.get_or_init(|| {
         // SAFETY: the handler only touches an atomic, which is async-signal-safe.
         unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+        true
     });
 }
 
 #[cfg(not(unix))]
 fn watch_for_forks() {}
+
+/// Whether `body` returns true in a forked child, where a dead lock ends in an alarm.
+#[cfg(all(test, unix))]
+pub(crate) fn holds_in_child(body: impl FnOnce() -> bool) -> bool {
+    // SAFETY: the child runs only `body`, and glibc keeps its allocator usable there.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(20);
+            let body = std::panic::AssertUnwindSafe(body);
+            libc::_exit((!std::panic::catch_unwind(body).unwrap_or(false)).into());
+        }
+        let mut status = 0;
+        libc::waitpid(child, &mut status, 0) == child && status == 0
+    }
+}

@@ -4,16 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
 use super::TpuInfo;
 use super::os::Node;
 use super::refusal::{ClaimError, Refusal, Refused, persist};
-use crate::os::fork::Origin;
+use crate::os::fork::{Origin, PerProcess};
 use crate::{Device, Error, Result};
 
 /// The nodes that this process has claimed. The accel driver would let it in a second time.
-static CLAIMED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static CLAIMED: PerProcess<BTreeSet<PathBuf>> = PerProcess::new();
 
 /// The exclusive use of some TPU chips, until it is dropped.
 ///
@@ -137,9 +135,22 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        // In a forked child, the mutex may belong to a thread that is not there.
+        // In a forked child, an entry for the same path would be the child's own.
         if !self.1.is_forked() {
             CLAIMED.lock().remove(&self.0);
         }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::os::fork::holds_in_child;
+
+    #[test]
+    fn a_child_forked_during_a_claim_can_make_its_own() {
+        let _claiming = CLAIMED.lock();
+        let reserve = || Reservation::new("/dev/accel0".as_ref());
+        assert!(holds_in_child(|| matches!([reserve(), reserve()], [Some(_), None])));
     }
 }

@@ -10,18 +10,16 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
 use super::holders::LockSearch;
 use super::os;
 use super::refusal::{ClaimError, Refusal, Refused, persist};
 use crate::device_holders::Search;
-use crate::os::fork::Origin;
+use crate::os::fork::{Origin, PerProcess};
 use crate::{Error, Result, System};
 
 pub(super) const LOCK_FILE: &str = "/tmp/libtpu_lockfile";
 
-static OPENED: Mutex<Vec<&'static LockFile>> = Mutex::new(Vec::new());
+static OPENED: PerProcess<Vec<&'static LockFile>> = PerProcess::new();
 
 #[derive(Debug)]
 struct LockFile {
@@ -93,8 +91,7 @@ impl Drop for TpuLock {
 impl LockFile {
     fn at(path: &Path) -> Result<&'static Self, Refused> {
         let mut opened = OPENED.lock();
-        let is_it = |each: &&Self| !each.origin.is_forked() && os::is_named(&each.file, path);
-        if let Some(known) = opened.iter().copied().find(is_it) {
+        if let Some(known) = opened.iter().copied().find(|each| os::is_named(&each.file, path)) {
             return Ok(known);
         }
         let file = os::open_lock_file(path).map_err(|error| match error.kind() {
@@ -105,5 +102,18 @@ impl LockFile {
             Box::leak(Box::new(Self { file, origin: Origin::here(), is_guarded: false.into() }));
         opened.push(new);
         Ok(new)
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::os::fork::holds_in_child;
+
+    #[test]
+    fn a_child_forked_while_the_file_is_being_opened_can_take_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let _opening = OPENED.lock();
+        assert!(holds_in_child(|| TpuLock::attempt(&folder.path().join("lock")).is_ok()));
     }
 }
