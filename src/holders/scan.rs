@@ -11,6 +11,9 @@ use super::{File, Hold, Holders, Object};
 use crate::machine::{Machine, field};
 use crate::os::file::{self, Folder, Kind, Status};
 
+/// The `devices` command listens here, so as not to blame a slow scan on a driver.
+const LOG_TARGET: &str = "accel_device::scan";
+
 const VFIO_DEVICE: &str = "anon_inode:[vfio-device]";
 
 /// The kernel gives its first PID namespace this fixed number.
@@ -45,6 +48,7 @@ struct Denied;
 
 impl<'a> Scan<'a> {
     pub(crate) fn run(machine: &'a Machine, files: Vec<&'a File>, vfio_devices: bool) -> Self {
+        log::trace!(target: LOG_TARGET, "begin");
         let proc = machine.path("/proc");
         let pids = if files.is_empty() { Vec::new() } else { numbered(&proc) };
         let mut scan = Self {
@@ -63,6 +67,7 @@ impl<'a> Scan<'a> {
                 scan.unreadable.push(pid);
             }
         }
+        log::trace!(target: LOG_TARGET, "end");
         scan
     }
 

@@ -3,6 +3,7 @@
 //! The worker does all of the work, so a healthy driver starts only once. It tells how far it has
 //! got, one JSON message a line, and so a silence or a death can be laid at the right door. If that
 //! is NVML's, a second worker does without it. If it is the driver's, this process takes over.
+//! A search of `/proc` calls neither, so the clock stops for it.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{self, Child, Command, ExitStatus, Stdio};
@@ -18,6 +19,9 @@ use crate::output::Outcome;
 
 /// How long a worker is given to exit. One that is stuck in the kernel is left behind.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// The library logs once to this target before each search of `/proc`, and once after.
+const SCAN: &str = "accel_device::scan";
 
 #[derive(clap::Args)]
 pub struct Timeout {
@@ -62,6 +66,8 @@ pub fn serve(run: impl FnOnce(&System, Duration) -> Outcome) {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
     send(Value::Null);
+    _ = log::set_logger(&ScanRelay);
+    log::set_max_level(log::LevelFilter::Trace);
 
     let time = |key| orders[key].as_f64().and_then(|it| Duration::try_from_secs_f64(it).ok());
     let crashed = orders["nvml_crashed"].as_str().map(|how| DriverFault::Crashed(how.to_owned()));
@@ -92,6 +98,22 @@ fn send(message: Value) {
     }
 }
 
+struct ScanRelay;
+
+impl log::Log for ScanRelay {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target() == SCAN
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            send(SCAN.into());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
 struct Worker {
     child: Child,
     messages: Receiver<Value>,
@@ -116,7 +138,7 @@ impl Worker {
     }
 
     fn next(&mut self, limit: Duration) -> Result<Value, DriverFault> {
-        self.messages.recv_timeout(limit).map_err(|error| match error {
+        self.receive(limit).map_err(|error| match error {
             RecvTimeoutError::Timeout => {
                 _ = self.child.kill();
                 DriverFault::TimedOut(limit)
@@ -125,6 +147,18 @@ impl Worker {
                 self.reap().map_or("no exit status".to_owned(), |status| status.to_string()),
             ),
         })
+    }
+
+    fn receive(&self, mut left: Duration) -> Result<Value, RecvTimeoutError> {
+        loop {
+            let start = Instant::now();
+            let message = self.messages.recv_timeout(left)?;
+            if message != SCAN {
+                return Ok(message);
+            }
+            left = left.saturating_sub(start.elapsed());
+            let _scan_has_ended = self.messages.recv()?;
+        }
     }
 
     fn reap(&mut self) -> Option<ExitStatus> {

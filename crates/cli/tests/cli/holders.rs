@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use accel_device::sim::Sim;
 use serde_json::json;
@@ -87,6 +87,19 @@ fn a_path_that_is_removed_during_a_wait_is_free() {
     wait.env("LD_PRELOAD", &*PROC_HOOK).env("REMOVE", &file);
     let path = &run(&mut wait).json(0)["devices"][0];
     assert_eq!((&path["state"], &path["notes"]), (&json!("free"), &json!(["it has been removed"])));
+}
+
+#[test]
+fn a_slow_search_of_proc_is_not_blamed_on_nvml() {
+    let (sim, nvml) = (Sim::new(), Nvml::new());
+    nvml.report("used 7");
+    let mut holders = devices(&["holders", "cuda:0", "/dev/null", "--json", "--timeout", "3s"]);
+    holders.env("ACCEL_CUDA_LIBRARY", sim.library_path()).env("ACCEL_NVML_LIBRARY", nvml.path());
+    let start = Instant::now();
+    let report = run(holders.env("LD_PRELOAD", &*PROC_HOOK).env("SLEEP", "4")).json(0);
+    assert!(start.elapsed() >= Duration::from_secs(4), "the search was not slowed");
+    let gpu = &report["devices"][0];
+    assert_eq!((&gpu["used_memory_bytes"], &gpu["notes"]), (&json!(7), &json!([])));
 }
 
 #[test]
