@@ -21,15 +21,16 @@ pub fn check(sh: &Shell) -> Result<()> {
     let bin = rust.fetch(sh, &target_dir.join("vendor"))?.join("bin");
     let packages = cargo::published_packages(sh)?;
     let names: Vec<_> = packages.iter().filter_map(|package| package["name"].as_str()).collect();
+    let null_cc = sh.current_dir().join("crates/xtask/scripts/null-cc.sh");
 
     cmd!(sh, "{bin}/cargo check --quiet --locked --all-features --keep-going")
         .args(names.iter().map(|name| format!("--package={name}")))
         .args(TARGETS.iter().map(|target| format!("--target={target}")))
         .env("CARGO_TARGET_DIR", target_dir.join("cross-check"))
+        .env("CARGO_INCREMENTAL", "0")
         .env("RUSTC", bin.join("rustc"))
         .env("RUSTFLAGS", "-Dwarnings")
-        // Nothing is linked or run, so the simulated driver may be built for this machine.
-        .env("TARGET_CC", "cc")
+        .envs(["HOST_CC", "TARGET_CC"].map(|name| (name, &null_cc)))
         .quiet()
         .run()?;
     println!("Rust {VERSION} type-checks {} for {}", names.join(", "), TARGETS.join(", "));
