@@ -74,8 +74,8 @@ pub enum Error {
     #[error("the pool's source of memory failed: {0}")]
     Source(io::Error),
 
-    /// An address given to [`Pool::free_raw`](crate::Pool::free_raw) is not a raw block's.
-    #[error("cannot free {address:#x}: {fault}")]
+    /// An address is not one that [`Allocation::into_raw`](crate::Allocation::into_raw) left live.
+    #[error("no block starts at {address:#x}: {fault}")]
     #[non_exhaustive]
     InvalidAddress {
         /// What was given.

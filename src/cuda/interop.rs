@@ -1,4 +1,4 @@
-//! Streams and events as raw handles, to and from other CUDA libraries.
+//! Contexts, streams and events as raw handles, to and from other CUDA libraries.
 
 #![allow(unsafe_code)]
 
@@ -10,6 +10,7 @@ use accel_device_sys::cuda::{self as cu, CUstream};
 
 use super::context::{Context, Handle};
 use super::event::CudaEvent;
+use super::opaque::OpaqueQueue;
 use super::queue::{CudaQueue, Kind};
 use crate::os::thread::Thread;
 use crate::{Error, Event, Pool, Result, Stream};
@@ -18,6 +19,14 @@ fn context_of(pool: &Pool) -> Result<Arc<Context>> {
     match CudaQueue::of(&*pool.default_arena().queue) {
         Some(queue) => Ok(Arc::clone(&queue.context)),
         None => Err(Error::Unsupported("only a GPU's pool has CUDA streams and events".into())),
+    }
+}
+
+impl Pool {
+    /// The `CUcontext` that its memory and streams are in, if this is a GPU's pool: the GPU's
+    /// primary context. It is valid for as long as `self`.
+    pub fn raw_context(&self) -> Option<*mut c_void> {
+        CudaQueue::of(&*self.default_arena().queue).map(|queue| queue.context.raw().cast())
     }
 }
 
@@ -78,7 +87,22 @@ impl Stream {
         Self::new(pool, Arc::new(queue), Some(thread))
     }
 
-    /// The `CUstream`, if this is a GPU's stream. It is valid for as long as `self`.
+    /// Stands for one CUDA stream of the pool's GPU that nothing keeps alive, such as one whose
+    /// handle came through a C interface.
+    ///
+    /// It serves [`Pool::alloc_on`] and [`Allocation::used_on`](crate::Allocation::used_on), and
+    /// takes no copy, fill or launch. Reuse on the stream itself is as fast as on any other. When
+    /// its memory is needed elsewhere, the pool waits for the whole device.
+    ///
+    /// # Errors
+    ///
+    /// If the pool is not a GPU's.
+    pub fn opaque(pool: &Pool) -> Result<Self> {
+        Self::new(pool, Arc::new(OpaqueQueue(context_of(pool)?)), None)
+    }
+
+    /// The `CUstream`, if this is a GPU's stream and not [opaque](Stream::opaque).
+    /// It is valid for as long as `self`.
     pub fn as_raw(&self) -> Option<*mut c_void> {
         CudaQueue::of(self.queue_unchecked()).map(|queue| queue.raw.0.cast())
     }

@@ -16,6 +16,7 @@ mod kernel_side;
 mod locate;
 mod memory;
 mod nvml;
+mod opaque;
 mod pages;
 mod pairing;
 mod queue;

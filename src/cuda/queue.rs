@@ -81,6 +81,10 @@ impl Queue for CudaQueue {
         Ok(Some(Arc::new(unsafe { CudaEvent::record(&self.context, stream) }?)))
     }
 
+    fn marks_by_waiting(&self) -> bool {
+        self.handle().is_none()
+    }
+
     fn wait(&self, marker: &dyn Marker) -> Result<()> {
         let event = CudaEvent::of(marker)
             .filter(|event| ptr::eq(event.context.driver, self.context.driver));

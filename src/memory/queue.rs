@@ -52,6 +52,11 @@ pub(crate) trait Queue: Any + Send + Sync {
         self.mark()
     }
 
+    /// Whether [`Queue::mark`], on this thread, has to wait for the whole device.
+    fn marks_by_waiting(&self) -> bool {
+        false
+    }
+
     /// Holds later work back until `marker` is reached.
     fn wait(&self, marker: &dyn Marker) -> Result<()> {
         marker.synchronize()

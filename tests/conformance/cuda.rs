@@ -118,6 +118,35 @@ pub fn per_thread_streams_are_fenced(rig: &Rig) {
     assert_eq!(samples(&ours, &block).unwrap(), [2; 3]);
 }
 
+pub fn an_opaque_stream_is_fenced_after_it_is_destroyed(rig: &Rig) {
+    let (pool, kernels) = (rig.pool(4 * MIB), rig.kernels().unwrap());
+    let (opaque, lender) = (Stream::opaque(&pool).unwrap(), rig.pool(4 * MIB));
+    assert_eq!((opaque.as_raw(), pool.raw_context()), (None, lender.raw_context()));
+
+    for is_home in [true, false] {
+        let home = if is_home { &opaque } else { &pool.default_stream() };
+        let address = pool.alloc_on(home, 4 * MIB).unwrap().into_raw();
+        home.synchronize().unwrap();
+        pool.raw_used_on(address, &opaque).unwrap();
+
+        let real = lender.create_stream().unwrap();
+        let _stalled = stall(rig, &real);
+        let launch = kernels.add.launch([8, 1, 1], [256, 1, 1]).value(address).value(address);
+        // SAFETY: the arguments match `add`, and `opaque` stands for `real`.
+        unsafe { launch.value(4 * MIB).value(1u32).run(&real) }.unwrap();
+        drop(real);
+        pool.free_raw(address).unwrap();
+
+        let mut block = pool.alloc(4 * MIB).unwrap();
+        pool.default_stream().fill(&mut block, 7u32).unwrap();
+        assert_eq!(samples(&pool.default_stream(), &block).unwrap(), [7; 3]);
+    }
+    assert_eq!(
+        message(opaque.fill(&mut pool.alloc(4).unwrap(), 0u8)),
+        "an opaque stream has no handle to queue work on"
+    );
+}
+
 pub fn a_graph_keeps_its_memory(rig: &Rig) {
     let (pool, kernels) = (rig.pool(32 * MIB), rig.kernels().unwrap());
     let stream = pool.create_stream().unwrap();

@@ -68,6 +68,7 @@ macro_rules! cuda_sources {
             a_borrowed_stream_is_kept_until_its_last_fence,
             a_block_used_on_another_stream_waits_for_it,
             per_thread_streams_are_fenced,
+            an_opaque_stream_is_fenced_after_it_is_destroyed,
             a_graph_keeps_its_memory,
             a_capture_survives_a_full_pool_and_other_threads,
         });

@@ -3,7 +3,7 @@
 use std::thread;
 
 use accel_device::sim::Sim;
-use accel_device::{Error, Pool, Stats};
+use accel_device::{Error, Pool, Stats, Stream};
 
 use crate::support::graph::Graph;
 use crate::support::rig::{Rig, simulated};
@@ -75,6 +75,22 @@ fn last_blocks_may_race_with_the_last_handle() {
 }
 
 #[test]
+fn a_drop_never_waits_for_the_device() {
+    simulated(true, |rig, sim| {
+        let pool = rig.pool(16 * MIB);
+        let (opaque, per_thread) = (Stream::opaque(&pool), Stream::per_thread(&pool));
+        let blocks = [opaque.unwrap(), per_thread.unwrap()].map(|stream| {
+            let blocks = [(); 3].map(|()| pool.alloc(4096).unwrap());
+            blocks.iter().for_each(|block| block.used_on(&stream).unwrap());
+            blocks
+        });
+        thread::spawn(|| drop(blocks)).join().unwrap();
+        assert_eq!((sim.calls_to("cuCtxSynchronize"), pool.stats().in_use), (0, 0));
+        assert_eq!(pool.trim().unwrap(), pool.stats().page_size);
+    });
+}
+
+#[test]
 fn a_forked_child_gets_errors_and_leaves_the_driver_alone() {
     simulated(true, |rig, sim| {
         let (mut parts, pool) = (parts(rig), rig.pool(8 * MIB));
@@ -89,6 +105,8 @@ fn a_forked_child_gets_errors_and_leaves_the_driver_alone() {
                 pool.create_stream().map(drop),
                 pool.begin_capture(&stream).map(drop),
                 pool.free_raw(256),
+                pool.raw_used_on(256, &stream),
+                Stream::opaque(&pool).map(drop),
                 stream.fill(&mut block, 0u8),
                 stream.synchronize(),
                 event.synchronize(),

@@ -5,8 +5,11 @@ use accel_device::{AddressFault, DryRun, Error, Pool};
 use crate::support::{MIB, message};
 
 fn fault(pool: &Pool, address: u64) -> AddressFault {
-    match pool.free_raw(address) {
-        Err(Error::InvalidAddress { fault, .. }) => fault,
+    match (pool.free_raw(address), pool.raw_used_on(address, &pool.default_stream())) {
+        (
+            Err(Error::InvalidAddress { fault, .. }),
+            Err(Error::InvalidAddress { fault: same, .. }),
+        ) if fault == same => fault,
         other => panic!("{other:?}"),
     }
 }
@@ -29,7 +32,7 @@ fn reports_foreign_interior_and_freed_addresses() {
     assert_eq!(
         message(pool.free_raw(address)),
         format!(
-            "cannot free {address:#x}: it was freed already, or never given out as a raw address"
+            "no block starts at {address:#x}: it was freed already, or never given out as a raw address"
         )
     );
 }

@@ -31,11 +31,15 @@ impl Allocation {
     #[doc(alias = "record_stream")]
     pub fn used_on(&self, stream: &Stream) -> Result<()> {
         let queue = stream.queue()?;
-        if let Some(arena) = self.arena().filter(|arena| !arena.queue.is(&**queue)) {
-            arena.origin.check()?;
-            self.note_use(Use::open(queue));
-        }
+        self.arena().map_or(Ok(()), |arena| arena.origin.check())?;
+        self.note_open_use(queue);
         Ok(())
+    }
+
+    /// Returns what [`Allocation::note_use`] does.
+    pub(super) fn note_open_use(&self, queue: &Arc<dyn Queue>) -> Option<Use> {
+        self.arena().filter(|home| !home.queue.is(&**queue))?;
+        self.note_use(Use::open(queue))
     }
 
     pub(crate) fn pin_to_graph(&self, capturing: &dyn Queue) {
@@ -44,9 +48,9 @@ impl Allocation {
         }
     }
 
-    fn note_use(&self, mut new: Use) {
-        // What it replaces is handed out, since dropping a marker calls the driver.
-        let _replaced = self.edit_note(|note| {
+    /// Returns the use that this makes needless, since dropping its marker calls the driver.
+    fn note_use(&self, mut new: Use) -> Option<Use> {
+        self.edit_note(|note| {
             let Some(old) = note.uses.iter_mut().find(|old| old.queue.is(&*new.queue)) else {
                 note.uses.push(new);
                 return None;
@@ -58,7 +62,7 @@ impl Allocation {
             }
             old.writes = writes;
             Some(new)
-        });
+        })?
     }
 
     fn forget_use(&self, done: &Use) {

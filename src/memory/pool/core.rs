@@ -1,7 +1,7 @@
 //! What all handles, streams and blocks of one pool share, and the slow paths through it.
 //!
-//! Locks are taken in this order: `supply`, `limbo`, `ledger`, arenas. Only the holder of `ledger`
-//! may lock several arenas at once. Driver calls are made under the first two alone.
+//! Locks are taken in this order: `supply`, `limbo`, `ledger` or `raw`, arenas. Only the holder of
+//! `ledger` may lock several arenas at once. Driver calls are made under the first two alone.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -159,7 +159,7 @@ impl Core {
         }
         drop((state, ledger));
 
-        uses.iter_mut().for_each(Use::close);
+        uses.iter_mut().for_each(Use::close_if_cheap);
         // Dropped once the lock is released, since they may hold a stream's last reference.
         let mut freed = Vec::new();
         self.limbo.lock().hold(Held { arena, chunk, uses }, &mut freed);

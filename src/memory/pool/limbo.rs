@@ -46,6 +46,13 @@ impl Use {
         }
     }
 
+    /// Like [`Use::close`], for a drop, which must not wait for the device.
+    pub(super) fn close_if_cheap(&mut self) {
+        if !self.queue.marks_by_waiting() {
+            self.close();
+        }
+    }
+
     /// Holds later work on `queue` back until this is done.
     pub(super) fn precede(&self, queue: &dyn Queue) -> Result<()> {
         match &self.until {
@@ -103,17 +110,26 @@ impl Limbo {
             None => {
                 // Two out for one in, or a warm pool would gather events until its next miss. A
                 // failure is met again by the next request that needs the memory.
-                _ = self.poll(2, freed);
+                _ = self.free_finished(2, Use::close_if_cheap, freed);
                 self.waiting.push_back(block);
             }
         }
     }
 
-    /// Frees up to `most` of the oldest blocks, as far as their work is done.
-    pub(super) fn poll(&mut self, most: usize, freed: &mut Vec<Held>) -> Result<()> {
+    /// Frees the oldest blocks, as far as their work is done.
+    pub(super) fn poll(&mut self, freed: &mut Vec<Held>) -> Result<()> {
+        self.free_finished(usize::MAX, Use::close, freed)
+    }
+
+    fn free_finished(
+        &mut self,
+        most: usize,
+        close: fn(&mut Use),
+        freed: &mut Vec<Held>,
+    ) -> Result<()> {
         self.free_while(freed, most, |block| {
             block.uses.iter_mut().try_fold(true, |done, each| {
-                each.close();
+                close(each);
                 // A marker that cannot be asked must not stand in the way for ever.
                 Ok(done && each.is_done().inspect_err(|_| each.until = Until::Open)?)
             })

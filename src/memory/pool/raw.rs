@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
+use super::core::Core;
+use super::limbo::Use;
 use super::{Allocation, Pool};
-use crate::{Error, Result};
+use crate::{Error, Result, Stream};
 
 pub(super) type RawBlocks = HashMap<u64, Allocation, BuildHasherDefault<AddressHasher>>;
 
@@ -27,7 +29,7 @@ impl Hasher for AddressHasher {
     }
 }
 
-/// Why an address cannot be freed.
+/// Why an address names no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AddressFault {
@@ -77,18 +79,36 @@ impl Pool {
     pub fn free_raw(&self, address: u64) -> Result<()> {
         let core = self.unforked_core()?;
         let block = core.raw.lock().remove(&address);
-        if block.is_some() || address == 0 {
-            return Ok(());
-        }
+        if block.is_some() || address == 0 { Ok(()) } else { Err(core.address_error(address)) }
+    }
+
+    /// [`Allocation::used_on`], for the block that [`Allocation::into_raw`] left at `address`.
+    ///
+    /// # Errors
+    ///
+    /// As [`Pool::free_raw`] and [`Allocation::used_on`].
+    #[doc(alias = "record_stream")]
+    pub fn raw_used_on(&self, address: u64, stream: &Stream) -> Result<()> {
+        let (core, queue) = (self.unforked_core()?, stream.queue()?);
+        // What the note gives up is dropped outside the lock, since that may call the driver.
+        let replaced: Option<Option<Use>> =
+            core.raw.lock().get(&address).map(|block| block.note_open_use(queue));
+        if replaced.is_some() || address == 0 { Ok(()) } else { Err(core.address_error(address)) }
+    }
+}
+
+impl Core {
+    #[cold]
+    fn address_error(&self, address: u64) -> Error {
         let contains = |block: &&Allocation| address.wrapping_sub(block.address()) < block.len();
-        let container = core.raw.lock().values().find(contains).map(Allocation::address);
+        let container = self.raw.lock().values().find(contains).map(Allocation::address);
         let fault = match container {
             Some(start) => AddressFault::Interior { start },
-            None if core.with_supply(|supply| supply.store.holds_address(address)) => {
+            None if self.with_supply(|supply| supply.store.holds_address(address)) => {
                 AddressFault::NotLive
             }
             None => AddressFault::Foreign,
         };
-        Err(Error::InvalidAddress { address, fault })
+        Error::InvalidAddress { address, fault }
     }
 }

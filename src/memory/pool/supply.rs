@@ -60,7 +60,7 @@ impl Supply {
     ) -> Result<Option<Placement>> {
         if !self.graphs.is_capturing() {
             self.release_graphs(core)?;
-            core.limbo.lock().poll(usize::MAX, &mut self.litter.blocks)?;
+            core.limbo.lock().poll(&mut self.litter.blocks)?;
             match self.inherit(core, arena) {
                 // Another pool's capture stands in the way of a fence. There are other ways.
                 Ok(()) | Err(Error::Capturing) => {}

@@ -1,0 +1,53 @@
+//! A CUDA stream whose handle we may not keep.
+
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::queue::CudaQueue;
+use crate::memory::queue::{Location, Marker, Place, Queue};
+use crate::{Error, Result};
+
+/// Its work is somewhere in the context, so only a wait for all of that is sure to cover it.
+pub(super) struct OpaqueQueue(pub(super) Arc<Context>);
+
+impl OpaqueQueue {
+    fn refusal() -> Error {
+        Error::Unsupported("an opaque stream has no handle to queue work on".into())
+    }
+}
+
+impl Queue for OpaqueQueue {
+    fn place(&self) -> Place {
+        self.0.place()
+    }
+
+    fn sibling(&self) -> Result<Arc<dyn Queue>> {
+        CudaQueue::legacy(Arc::clone(&self.0)).sibling()
+    }
+
+    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+        self.synchronize().map(|()| None)
+    }
+
+    fn marks_by_waiting(&self) -> bool {
+        true
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.0.synchronize()
+    }
+
+    fn synchronize_device(&self) -> Result<()> {
+        self.0.synchronize()
+    }
+
+    unsafe fn copy(&self, _: Location, _: Location, _: u64) -> Result<()> {
+        Err(Self::refusal())
+    }
+
+    unsafe fn fill(&self, _: u64, _: u64, _: &[u8]) -> Result<()> {
+        Err(Self::refusal())
+    }
+}
