@@ -31,6 +31,8 @@ fn compile_driver() -> Result<(), Box<dyn std::error::Error>> {
         .warnings(true)
         .try_get_compiler()?
         .to_command()
+        // A stand-in for the name that `Image::take_libcudas_name` writes over it.
+        .arg("-Wl,-soname,libsimu.so")
         .args(["-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wl,-z,defs", "-o"])
         .arg(Path::new(&env::var("OUT_DIR")?).join("libcuda-sim.so"))
         .args(sources)

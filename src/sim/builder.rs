@@ -31,6 +31,7 @@ pub struct SimBuilder {
     init_error: u32,
     compute_mode: ComputeMode,
     missing_symbols: Vec<String>,
+    as_libcuda: bool,
 }
 
 impl Default for SimBuilder {
@@ -43,6 +44,7 @@ impl Default for SimBuilder {
             init_error: 0,
             compute_mode: ComputeMode::Default,
             missing_symbols: Vec::new(),
+            as_libcuda: false,
         }
     }
 }
@@ -91,12 +93,20 @@ impl SimBuilder {
         self
     }
 
+    /// Also serves code that takes no path and loads `libcuda.so` by name, as cudarc does.
+    ///
+    /// A process can have one such simulator, built before anything else loads that name.
+    pub fn pose_as_libcuda(mut self) -> Self {
+        self.as_libcuda = true;
+        self
+    }
+
     /// Writes a copy of the library to the temporary folder, and loads it.
     ///
     /// # Errors
     ///
-    /// If there are too many GPUs, a symbol to take out does not exist, or the temporary folder
-    /// (`TMPDIR`) does not allow writing or executing.
+    /// If there are too many GPUs, a symbol to take out does not exist, the name `libcuda.so` is
+    /// taken, or the temporary folder (`TMPDIR`) does not allow writing or executing.
     pub fn build(mut self) -> io::Result<Sim> {
         if self.gpus > MAX_GPUS {
             let why = format!("cannot simulate {} GPUs: the most is {MAX_GPUS}", self.gpus);
@@ -122,7 +132,15 @@ impl SimBuilder {
         for name in &self.missing_symbols {
             image.hide_symbol(name)?;
         }
+        if self.as_libcuda {
+            image.take_libcudas_name();
+        }
         let file = LibraryFile::create(&image)?;
-        Ok(Sim { controls: Controls::load(&file)?, file, gpus: self.gpus })
+        let controls = Controls::load(&file)?;
+        if self.as_libcuda && !controls.is_libcuda() {
+            let why = "cannot pose as libcuda.so: this process has loaded another already";
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
+        }
+        Ok(Sim { controls, file, gpus: self.gpus })
     }
 }

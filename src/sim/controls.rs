@@ -1,11 +1,13 @@
-//! The Rust side of `driver/control.c`. The types here mirror the ones there.
+//! The Rust side of `driver/control.h`. The types here mirror the ones there.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
-use super::image::LibraryFile;
+use super::image::{LIBCUDA, LibraryFile};
 use super::kernel::{RawKernel, RawLaunch};
+
+const CONTROLS: &CStr = c"accel_sim_controls";
 
 #[repr(C)]
 pub(super) enum Counter {
@@ -61,9 +63,21 @@ impl Controls {
             return Err(io::Error::other(why.to_string_lossy()));
         }
         // SAFETY: the handle is open, and the symbol is a constant of this type.
-        unsafe { libc::dlsym(library, c"accel_sim_controls".as_ptr()).cast::<Self>().as_ref() }
+        unsafe { libc::dlsym(library, CONTROLS.as_ptr()).cast::<Self>().as_ref() }
             .copied()
             .ok_or_else(|| io::Error::other("the simulated driver lacks its controls"))
+    }
+
+    /// Whether this is the library that loading `libcuda.so` gives.
+    pub(super) fn is_libcuda(&self) -> bool {
+        // SAFETY: nothing is loaded. A library that is found stays so, and if it has the symbol,
+        // that is a constant of this type.
+        let found = unsafe {
+            let library = libc::dlopen(LIBCUDA.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
+            let symbol = (!library.is_null()).then(|| libc::dlsym(library, CONTROLS.as_ptr()));
+            symbol.and_then(|symbol| symbol.cast::<Self>().as_ref())
+        };
+        found.is_some_and(|found| std::ptr::fn_addr_eq(found.count, self.count))
     }
 
     pub(super) fn count(&self, counter: Counter, index: usize) -> u64 {

@@ -3,6 +3,7 @@
 //! Two loads of one file share their state, so each simulator gets a file of its own. The
 //! configuration is patched into that file, where other processes find it too.
 
+use std::ffi::CStr;
 use std::fs::{self, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
@@ -14,6 +15,9 @@ const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda-sim.so"
 
 /// What `config` in `driver/gate.c` starts with.
 const CONFIG_MARKER: &[u8; 16] = b"accel-sim-setup\0";
+
+/// What cudarc asks the loader for first.
+pub(super) const LIBCUDA: &CStr = c"libcuda.so";
 
 /// The bytes of the library.
 pub(super) struct Image(Vec<u8>);
@@ -41,6 +45,13 @@ impl Image {
             })?;
         self.0[entry + 1] = b'_';
         Ok(())
+    }
+
+    /// The loader looks among the libraries that it has loaded before it looks for a file.
+    pub(super) fn take_libcudas_name(&mut self) {
+        let name = LIBCUDA.to_bytes_with_nul();
+        let placeholder = self.find(b"libsimu.so\0").expect("the library has a name");
+        self.0[placeholder..][..name.len()].copy_from_slice(name);
     }
 
     fn find(&self, needle: &[u8]) -> Option<usize> {

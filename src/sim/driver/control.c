@@ -1,9 +1,5 @@
-/* What a test can ask and change. controls.rs mirrors these types. */
-#include "sim.h"
-
-typedef enum { CALLS, CALLS_TO, CALLS_AFTER_FORK, USED_MEMORY, CONTEXT_RETAINS } Counter;
-typedef enum { FAIL_CALL, FAIL_FUNCTION, HEAL, FOREIGN_USAGE, IGNORE_WAITS, SHUT_DOWN } Setting;
-typedef enum { FUNCTIONS, INJECTED, VIOLATIONS, LEAKS } Report;
+/* What a test can ask and change. */
+#include "control.h"
 
 #define FOR_FUNCTIONS(function) \
     for (Function **function = __start_sim_functions; function < __stop_sim_functions; function++)
@@ -66,14 +62,5 @@ static void launch_write(const Launch *launch, uint64_t address, uint64_t size, 
     space_write(launch->op, address, size, from);
 }
 
-__attribute__((visibility("default"))) const struct {
-    uint64_t (*count)(Counter, size_t);
-    void (*set)(Setting, size_t, uint64_t);
-    void (*report)(Report, Emit, void *);
-    void (*add_kernel)(const Kernel *);
-    void (*forget_kernels)(void);
-    bool (*check)(const Launch *, uint64_t, uint64_t, bool);
-    void (*read)(const Launch *, uint64_t, uint64_t, void *);
-    void (*write)(const Launch *, uint64_t, uint64_t, const void *);
-} accel_sim_controls = {count,        set,         report,      kernel_add, kernel_forget_all,
-                        launch_check, launch_read, launch_write};
+__attribute__((visibility("default"))) const Controls accel_sim_controls = {
+    count, set, report, kernel_add, kernel_forget_all, launch_check, launch_read, launch_write};

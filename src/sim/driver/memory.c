@@ -52,7 +52,10 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream handle) {
     ENTER(NEEDS_CONTEXT);
     Stream *stream;
     TRY(stream_find(handle, &stream));
-    return stream->capture ? CUDA_ERROR_NOT_SUPPORTED : allocate(address, bytes);
+    if (stream->capture) return CUDA_ERROR_NOT_SUPPORTED;
+    if (bytes || !address) return allocate(address, bytes);
+    *address = 0;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
