@@ -1,0 +1,65 @@
+//! Buffers of the per-thread stream, whose one handle is another stream on each thread.
+//!
+//! No thread can name another's, so a buffer that changes threads waits for the whole device.
+
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
+
+use cudarc::driver::{CudaContext, CudaStream, DriverError};
+
+const LEGACY: usize = 1;
+const PER_THREAD: usize = 2;
+
+pub(crate) fn is_per_thread(stream: &CudaStream) -> bool {
+    stream.cu_stream().addr() == PER_THREAD
+}
+
+/// The driver itself keeps the legacy stream in order with per-thread streams.
+pub(crate) fn follow_each_other(one: &CudaStream, other: &CudaStream) -> bool {
+    let is_built_in =
+        |stream: &CudaStream| matches!(stream.cu_stream().addr(), 0 | LEGACY | PER_THREAD);
+    one.context() == other.context() && is_built_in(one) && is_built_in(other)
+}
+
+/// The threads whose streams may have work on a buffer.
+pub(crate) struct Threads {
+    home: ThreadId,
+    writer: ThreadId,
+    /// Since the last write, not counting the writer.
+    readers: Mutex<Vec<ThreadId>>,
+}
+
+impl Threads {
+    pub(crate) fn new() -> Self {
+        let home = thread::current().id();
+        Self { home, writer: home, readers: Mutex::default() }
+    }
+
+    pub(crate) fn read(&self, context: &CudaContext) -> Result<(), DriverError> {
+        let this = thread::current().id();
+        let readers = || self.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        if this != self.writer && !readers().contains(&this) {
+            context.synchronize()?;
+            readers().push(this);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write(&mut self, context: &CudaContext) -> Result<(), DriverError> {
+        self.hand_to(thread::current().id(), context)
+    }
+
+    pub(crate) fn come_home(&mut self, context: &CudaContext) -> Result<(), DriverError> {
+        self.hand_to(self.home, context)
+    }
+
+    fn hand_to(&mut self, thread: ThreadId, context: &CudaContext) -> Result<(), DriverError> {
+        let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if thread != self.writer || !readers.is_empty() {
+            context.synchronize()?;
+            readers.clear();
+            self.writer = thread;
+        }
+        Ok(())
+    }
+}

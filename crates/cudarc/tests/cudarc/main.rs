@@ -1,0 +1,49 @@
+//! The real cudarc on pool memory: on the simulated driver and, when asked, on a GPU.
+//!
+//! cudarc loads one driver for the whole process, so run the two kinds apart:
+//! `cargo test --test cudarc -- --ignored gpu::` runs those for hardware.
+
+#![cfg(target_os = "linux")]
+
+mod blas;
+mod memory;
+mod ordering;
+mod rig;
+mod simulated;
+
+macro_rules! on_both {
+    ($($module:ident::{$($test:ident),* $(,)?}),*) => {
+        mod sim {
+            $($(#[test]
+            fn $test() {
+                crate::rig::simulated(|rig, _| crate::$module::$test(rig));
+            })*)*
+        }
+
+        mod gpu {
+            $($(#[test]
+            #[ignore = "needs a GPU"]
+            fn $test() {
+                crate::rig::on_gpu(crate::$module::$test);
+            })*)*
+        }
+    };
+}
+
+on_both!(
+    memory::{
+        copies_and_kernels_take_buffers_and_slices_alike,
+        views_slice_and_split,
+        empty_and_impossible_sizes,
+        a_buffer_outlives_its_allocator_and_stream,
+    },
+    ordering::{
+        copies_on_other_streams_are_ordered,
+        kernels_on_other_streams_are_ordered,
+        memory_is_not_reused_under_any_reader,
+        readers_on_many_threads_are_all_waited_for,
+        a_dropped_stream_is_still_waited_for,
+        a_stream_that_cudarc_does_not_track_is_waited_for,
+        a_per_thread_buffer_may_change_threads,
+    }
+);

@@ -1,0 +1,163 @@
+//! What only the simulated driver can count or stage.
+
+use std::sync::Arc;
+
+use accel_device::Pool;
+use accel_device::sim::Sim;
+use accel_device_cudarc::Allocator;
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, PushKernelArg};
+
+use crate::rig::{BYTES, GRID, LEN, Rig, assert_all, simulated};
+
+/// Driver calls for a warm allocation and its drop, alone and with a kernel that writes to it.
+fn count_calls(rig: &Rig, sim: &Sim, stream: &Arc<CudaStream>) -> [[u64; 2]; 2] {
+    macro_rules! calls {
+        ($allocator:expr) => {
+            [false, true].map(|launches| {
+                let input = $allocator.alloc_zeros::<u32>(LEN).unwrap();
+                let once = || {
+                    let before = sim.calls();
+                    // SAFETY: any bits are a `u32`.
+                    let mut output = unsafe { $allocator.alloc::<u32>(LEN) }.unwrap();
+                    if launches {
+                        let mut launch = stream.launch_builder(&rig.add);
+                        launch.arg(&input).arg(&mut output).arg(&BYTES).arg(&0u32);
+                        // SAFETY: the arguments match `add`.
+                        unsafe { launch.launch(GRID) }.unwrap();
+                    }
+                    drop(output);
+                    sim.calls() - before
+                };
+                once();
+                once()
+            })
+        };
+    }
+    let allocator = rig.allocator(stream);
+    [calls!(allocator), calls!(stream)]
+}
+
+/// docs/runtimes.md has these figures.
+#[test]
+fn driver_calls_for_each_allocation() {
+    simulated(|rig, sim| {
+        let one_stream = count_calls(rig, sim, &rig.context.default_stream());
+        let [stream] = rig.streams();
+        let tracked = count_calls(rig, sim, &stream);
+        // SAFETY: from here on only one stream is used.
+        unsafe { rig.context.disable_event_tracking() };
+        let untracked = count_calls(rig, sim, &stream);
+
+        assert_eq!(
+            [one_stream, tracked, untracked],
+            [[[0, 2], [11, 13]], [[0, 43], [15, 27]], [[0, 2], [3, 5]]]
+        );
+    });
+}
+
+#[test]
+fn addresses_on_the_own_stream_need_no_events() {
+    simulated(|rig, sim| {
+        let [stream] = rig.streams();
+        let allocator = rig.allocator(&stream);
+        let [input, mut output] = [(); 2].map(|()| allocator.alloc_zeros::<u32>(LEN).unwrap());
+        let before = sim.calls();
+        {
+            let (from, to) = (input.device_ptr(&stream), output.device_ptr_mut(&stream));
+            let mut launch = stream.launch_builder(&rig.add);
+            // SAFETY: the arguments match `add`.
+            unsafe { launch.arg(&from.0).arg(&to.0).arg(&BYTES).arg(&0u32).launch(GRID) }.unwrap();
+        }
+        drop(output);
+        assert_eq!(sim.calls() - before, 2);
+    });
+}
+
+#[test]
+fn cudarc_never_allocates_or_frees() {
+    simulated(|rig, sim| {
+        let calls =
+            || ["cuMemAllocAsync", "cuMemFreeAsync", "cuMemFree"].map(|to| sim.calls_to(to));
+        let before = calls();
+        crate::ordering::memory_is_not_reused_under_any_reader(rig);
+        assert_eq!(calls(), before);
+    });
+}
+
+#[test]
+fn a_pool_of_another_gpu_or_driver_is_refused() {
+    simulated(|rig, sim| {
+        let other_driver = Sim::new();
+        let devices = [(sim, "cuda:1"), (sim, "host"), (&other_driver, "cuda:0")]
+            .map(|(sim, id)| sim.system().device(id));
+        for device in devices {
+            let pool = Pool::builder().build_on(&device.unwrap()).unwrap();
+            assert_eq!(
+                Allocator::new(&pool, &rig.context.default_stream()).unwrap_err().to_string(),
+                "the pool is not in the context of the stream, which is on cuda:0"
+            );
+        }
+    });
+}
+
+#[test]
+fn buffers_are_copied_between_gpus() {
+    simulated(|rig, sim| {
+        let pool = Pool::builder().build_on(&sim.system().device("cuda:1").unwrap()).unwrap();
+        let ([near], far) = (rig.streams(), CudaContext::new(1).unwrap().new_stream().unwrap());
+        let from = rig.allocator(&near).clone_htod(&[7; LEN]).unwrap();
+        let mut to = Allocator::new(&pool, &far).unwrap().alloc_zeros(LEN).unwrap();
+        far.memcpy_dtod(&from, &mut to).unwrap();
+        assert_all(&far, &to, 7);
+    });
+}
+
+#[test]
+fn a_failing_driver_gives_errors_and_no_panic() {
+    simulated(|rig, sim| {
+        let [stream] = rig.streams();
+        let mut buffer = rig.allocator(&stream).alloc_zeros::<u32>(LEN).unwrap();
+        sim.fail_function("cuEventCreate", 2);
+        assert!(buffer.as_view().is_err() && buffer.as_view_mut().is_err());
+        let mut launch = stream.launch_builder(&rig.add);
+        launch.arg(&buffer).arg(&buffer).arg(&BYTES).arg(&0u32);
+        // SAFETY: the arguments match `add`.
+        let launched = unsafe { launch.launch(GRID) };
+        sim.heal();
+        assert_eq!(launched.unwrap_err().0 as u32, 2);
+    });
+}
+
+#[test]
+fn a_graph_replays_on_pool_memory() {
+    use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
+    use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+    simulated(|rig, _| {
+        // SAFETY: only one stream is used. cudarc's own events would break the capture.
+        unsafe { rig.context.disable_event_tracking() };
+        let [stream] = rig.streams();
+        let allocator = rig.allocator(&stream);
+        let mut total = allocator.alloc_zeros(LEN).unwrap();
+
+        let capture = rig.pool.begin_capture(allocator.pool_stream()).unwrap();
+        stream.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+        let mut scratch = allocator.alloc_zeros(LEN).unwrap();
+        rig.add(&stream, &total, &mut scratch, 2);
+        rig.add(&stream, &scratch, &mut total, 3);
+        drop(scratch);
+        let graph = stream.end_capture(Flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH);
+        let (_memory, graph) = (capture.finish(), graph.unwrap().unwrap());
+
+        (0..2).for_each(|_| graph.launch().unwrap());
+        assert_all(&stream, &total, 10);
+    });
+}
+
+#[test]
+fn only_one_simulator_poses_as_libcuda() {
+    simulated(|_, _| {
+        let refusal = Sim::builder().pose_as_libcuda().build().unwrap_err().to_string();
+        assert_eq!(refusal, "cannot pose as libcuda.so: this process has loaded another already");
+    });
+}
