@@ -101,13 +101,11 @@ impl Core {
     #[cold]
     fn address_error(&self, address: u64) -> Error {
         let contains = |block: &&Allocation| address.wrapping_sub(block.address()) < block.len();
-        let container = self.raw.lock().values().find(contains).map(Allocation::address);
-        let fault = match container {
-            Some(start) => AddressFault::Interior { start },
-            None if self.with_supply(|supply| supply.store.holds_address(address)) => {
-                AddressFault::NotLive
-            }
-            None => AddressFault::Foreign,
+        let fault = if self.with_supply(|supply| supply.store.holds_address(address)) {
+            let start = self.raw.lock().values().find(contains).map(Allocation::address);
+            start.map_or(AddressFault::NotLive, |start| AddressFault::Interior { start })
+        } else {
+            AddressFault::Foreign
         };
         Error::InvalidAddress { address, fault }
     }

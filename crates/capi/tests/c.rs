@@ -1,0 +1,170 @@
+//! Compiles `api.c` against the header, links it with the library, and runs each of its cases.
+
+#![cfg(target_os = "linux")]
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use accel_device::sim::Sim;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const SIGABRT: i32 = 6;
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+/// `cargo test` builds no cdylib.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--offline", "--package=accel-device-capi", "--message-format=json"]);
+    (succeed(cargo.current_dir(ROOT)).lines())
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .find(|message| message["target"]["kind"][0] == "cdylib")
+        .and_then(|message| message["filenames"][0].as_str().map(PathBuf::from))
+        .expect("Cargo names the library")
+});
+
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn cc() -> Command {
+    let mut cc = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    cc.current_dir(ROOT).args(["-Wall", "-Wextra", "-Werror", "-Iinclude"]);
+    cc
+}
+
+/// Two simulated GPUs with a limit of 8 MiB each, and a folder where the loader finds their driver.
+struct Machine {
+    sim: Sim,
+    folder: TempDir,
+}
+
+impl Machine {
+    fn new() -> Self {
+        let (sim, folder) = (Sim::builder().gpus(2).build().unwrap(), TempDir::new().unwrap());
+        // The second is the simulator's own name, which a program that links with it asks for.
+        for name in ["libcuda.so.1", "libsimu.so"] {
+            symlink(sim.library_path(), folder.path().join(name)).unwrap();
+        }
+        Self { sim, folder }
+    }
+
+    fn compile(&self, source: impl AsRef<Path>, options: &[&str]) -> PathBuf {
+        let output = self.folder.path().join("compiled");
+        let mut cc = cc();
+        cc.args(["-D_GNU_SOURCE", "-Isrc/sim/driver", "-pthread", "-o"]).arg(&output);
+        cc.args([source.as_ref(), &LIBRARY, self.sim.library_path()]).args(options);
+        succeed(&mut cc);
+        output
+    }
+
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let libraries = env::join_paths([self.folder.path(), LIBRARY.parent().unwrap()]).unwrap();
+        let mut command = Command::new(program);
+        (command.current_dir(&self.folder).env_clear())
+            .envs(env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("LD_LIBRARY_PATH", libraries)
+            .env("ACCEL_CUDA_LIBRARY", self.sim.library_path())
+            .env("ACCEL_MEMORY_LIMIT", "8MiB");
+        command
+    }
+}
+
+fn run(case: &str) -> Output {
+    let machine = Machine::new();
+    machine
+        .command(machine.compile("crates/capi/tests/api.c", &["-ldl"]))
+        .arg(case)
+        .output()
+        .unwrap()
+}
+
+fn stderr(output: &Output) -> &str {
+    str::from_utf8(&output.stderr).unwrap()
+}
+
+macro_rules! quiet_cases {
+    ($($case:ident),* $(,)?) => {$(
+        #[test]
+        fn $case() {
+            let output = run(stringify!($case));
+            assert_eq!((stderr(&output), output.status.code()), ("", Some(0)));
+        }
+    )*};
+}
+
+quiet_cases!(
+    lists_devices,
+    host_memory_is_usable_without_the_driver,
+    counts_and_trims,
+    names_each_mistake,
+    explains_a_missing_driver,
+    a_warm_stream_makes_no_driver_call,
+    streams_may_be_destroyed_under_their_blocks,
+    threads_have_their_own_streams_and_errors,
+    a_forked_child_is_refused,
+    torch_waits_for_recorded_streams,
+    torch_copies_between_gpus,
+);
+
+#[test]
+fn torch_aborts_with_the_report_when_memory_runs_out() {
+    let output = run("torch_runs_out_of_memory");
+    let report = "accel-device: cannot allocate 4194304 bytes on cuda:0: \
+                  out of memory for 4.00 MiB: 6.00 MiB in use";
+    assert!(stderr(&output).starts_with(report), "{output:?}");
+    assert_eq!(output.status.signal(), Some(SIGABRT));
+}
+
+#[test]
+fn torch_goes_on_after_a_bad_free() {
+    let output = run("torch_frees_twice");
+    assert!(output.status.success() && stderr(&output).contains("freed already"), "{output:?}");
+}
+
+#[test]
+fn the_header_is_plain_c_and_declares_just_what_is_exported() {
+    let header = "include/accel_device.h";
+    succeed(cc().args(["-std=c99", "-pedantic", "-fsyntax-only", "-xc", header]));
+
+    let text = fs::read_to_string(Path::new(ROOT).join(header)).unwrap();
+    let names = text.split('(').filter_map(|before| before.rsplit([' ', '*']).next());
+    let declared: BTreeSet<_> = names.filter(|name| name.starts_with("accel_")).collect();
+    let symbols = succeed(Command::new("nm").args(["-D", "--defined-only"]).arg(&*LIBRARY));
+    let exported = symbols.lines().filter_map(|line| Some(line.split_once(" T ")?.1)).collect();
+    assert_eq!(declared, exported);
+}
+
+#[test]
+fn the_manuals_example_runs() {
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/c-and-pytorch.md")).unwrap();
+    let code = page.split_once("```c\n").unwrap().1.split_once("```").unwrap().0;
+    let machine = Machine::new();
+    let source = machine.folder.path().join("example.c");
+    fs::write(&source, code).unwrap();
+    let printed = succeed(&mut machine.command(machine.compile(source, &[])));
+    assert!(printed.ends_with("cuda:0 has 1048576 bytes in use\n"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs a CUDA build of PyTorch in python3, but no GPU"]
+fn real_pytorch_runs_on_the_hooks() {
+    let machine = Machine::new();
+    let cudart = machine.compile("crates/capi/tests/pytorch/cudart.c", &["-shared", "-fPIC"]);
+    let output = (machine.command("python3").env("LD_PRELOAD", cudart))
+        .env("PYTHONPATH", format!("{ROOT}/crates/capi/python"))
+        .args(["-B", &format!("{ROOT}/crates/capi/tests/pytorch/check.py")])
+        .output()
+        .unwrap();
+    let report = "accel-device: cannot allocate 16777216 bytes on cuda:0: out of memory";
+    assert!(stderr(&output).starts_with(report), "{}", stderr(&output));
+    assert_eq!(output.status.signal(), Some(SIGABRT));
+}

@@ -1,0 +1,113 @@
+/* The C interface of accel-device: a machine's devices, and a pool of each one's memory.
+ *
+ * Link with -laccel_device. Any thread may call any function. None of them prints or ends the
+ * process, apart from the hooks for PyTorch. Nothing that the library hands out needs releasing
+ * except blocks. Later versions may add statuses, and fields at the end of a struct.
+ *
+ * SPDX-License-Identifier: MIT OR Apache-2.0 */
+#ifndef ACCEL_DEVICE_H
+#define ACCEL_DEVICE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A call that fails changes nothing, and accel_last_error says why it failed. */
+typedef int32_t accel_status;
+enum {
+    ACCEL_OK = 0,
+    ACCEL_OUT_OF_MEMORY = 1,
+    /* Also an ACCEL_* variable that cannot be read. */
+    ACCEL_INVALID_ARGUMENT = 2,
+    /* The address is not in the pool, is inside a block, or was freed already. */
+    ACCEL_INVALID_ADDRESS = 3,
+    /* The device is absent, or cannot be used. */
+    ACCEL_UNAVAILABLE = 4,
+    ACCEL_UNSUPPORTED = 5,
+    ACCEL_DRIVER_ERROR = 6,
+    /* The parent of this process opened the pool, or started the driver, before it forked. */
+    ACCEL_FORKED = 7,
+    /* A fault in this library. */
+    ACCEL_INTERNAL_ERROR = 8
+};
+
+/* The message of this thread's last failed call, in UTF-8, or "" if none has failed. It is valid
+ * until another call fails on this thread. */
+const char *accel_last_error(void);
+
+/* Devices */
+
+typedef struct accel_device {
+    const char *id; /* "cuda:0", "tpu:0" or "host:0" */
+    const char *name;
+    const char *uuid;        /* NULL if unknown */
+    const char *pci_address; /* NULL if unknown */
+    uint64_t memory_bytes;   /* 0 if unknown */
+} accel_device;
+
+/* The usable devices as of the first call: GPUs, then TPUs, then the host. It starts the CUDA
+ * driver, and creates no context. To learn why a device is missing, try to open its pool. */
+accel_status accel_list_devices(const accel_device *const **devices, size_t *count);
+
+/* Memory
+ *
+ * A `stream` is a CUstream or cudaStream_t of the pool's GPU. NULL is the legacy stream, and the
+ * only one that the host has. The pool never uses the handle, so the stream may be destroyed while
+ * its blocks live. It does tell streams apart by their handles: let a stream's work finish before
+ * allocating on a new one that may have been given the same handle. */
+
+typedef struct accel_pool accel_pool;
+
+/* The pool that the whole process shares on the device `id`. The first call for a device reads
+ * ACCEL_MEMORY_LIMIT and ACCEL_PREALLOCATE. A GPU's pool is in its primary context. */
+accel_status accel_pool_open(const char *id, accel_pool **pool);
+
+/* Allocates a block that is ready for work on `stream`, at a multiple of 256 bytes. Zero bytes give
+ * NULL. A request that needs the memory of another stream may wait for the whole device. */
+accel_status accel_alloc(accel_pool *pool, size_t bytes, void *stream, void **block);
+
+/* Frees a block without waiting. Work on its own stream may still use it. NULL does nothing. */
+accel_status accel_free(accel_pool *pool, void *block);
+
+/* Says that work on `stream` uses the block too, so that once it is freed, its memory is not reused
+ * until that work is done. The work must still wait for the block's own stream, with an event. */
+accel_status accel_record_stream(accel_pool *pool, void *block, void *stream);
+
+/* Gives back every page that no live block touches, after waiting for the work on it. `released`
+ * gets the number of bytes, and may be NULL. */
+accel_status accel_trim(accel_pool *pool, uint64_t *released);
+
+/* In bytes, but for the last two. */
+typedef struct accel_stats {
+    uint64_t in_use; /* what was asked for, over all live blocks */
+    uint64_t peak_in_use;
+    uint64_t reserved; /* what the pool holds, in use or not */
+    uint64_t peak_reserved;
+    uint64_t limit; /* what `reserved` may not pass, or UINT64_MAX */
+    uint64_t largest_free;
+    uint64_t live_blocks;
+    uint64_t pages_moved;
+} accel_stats;
+
+/* `size` is sizeof(accel_stats). A field that is newer than the library reads 0. */
+accel_status accel_read_stats(accel_pool *pool, accel_stats *stats, size_t size);
+
+/* Hooks for PyTorch's CUDAPluggableAllocator, on the same pools
+ *
+ * PyTorch takes no error from a hook and would hand a NULL to its kernels. So an allocation or a
+ * record that fails prints why and aborts. A free that fails prints why and returns. */
+
+void *accel_torch_alloc(size_t bytes, int device, void *stream);
+void accel_torch_free(void *block, size_t bytes, int device, void *stream);
+/* As with PyTorch's own allocator, `stream` must live until the block is freed, and a block that
+ * came from elsewhere is ignored. */
+void accel_torch_record_stream(void *block, void *stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
