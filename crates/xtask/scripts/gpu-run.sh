@@ -11,7 +11,7 @@
 #   summary.txt    the table that is printed last
 #   output.log     all that the parts printed
 #   results.jsonl  one line for each JSON report
-#   speed.md       the benchmark's tables
+#   speed.md       the benchmark's tables, and those of training
 #   probes.txt     the probes' answers
 #   codes.diff     where the driver's statuses differ from the simulated driver's
 
@@ -20,11 +20,11 @@ set -uo pipefail
 
 # To add a part, list it here with its limit in seconds, and write its function. The limits add up
 # to more than the whole may take, so what matters most comes first.
-PARTS=(list:30 doctor:20 conformance:100 speed:170 stress:70 example:15 holders:60 codes:80
-    costs:50 replay:70 frameworks:70)
+PARTS=(list:30 doctor:20 conformance:100 speed:170 stress:70 cudarc:60 training:180
+    example:15 holders:60 codes:80 costs:50 replay:70 frameworks:70)
 # On a real GPU, these run only when they are named.
 NAMED_PARTS=(faults:90)
-: "${TOTAL_SECONDS:=460}"
+: "${TOTAL_SECONDS:=560}"
 
 part_list() {
     check devices list --require cuda
@@ -53,6 +53,28 @@ part_speed() {
 # One at a time, since a test fills the GPU.
 part_stress() {
     rust_tests stress 1 40
+}
+
+part_cudarc() {
+    rust_tests cudarc 4 30
+    skip_if_simulated "cuBLAS" && return
+    local cublas folder=$SCRATCH/cublas
+    cublas=$(find_cublas)
+    [[ -n $cublas ]] || { skip "cuBLAS, which was not found" && return; }
+    # cudarc asks for this name, which only a toolkit has.
+    mkdir -p "$folder" && ln -sf "$cublas" "$folder/libcublas.so"
+    LD_LIBRARY_PATH=$folder:${cublas%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        rust_test cudarc 30 blas::gemm_gives_the_same_on_pool_memory
+}
+
+part_training() {
+    python_has torch || return 0
+    if skip_if_simulated "all but the model's run on the CPU"; then
+        python3 -B "$BUNDLE/bin/train.py" --cpu
+    else
+        keep speed.md python3 -Bu "$BUNDLE/bin/train.py" "$BUNDLE/bin/libaccel_device.so"
+    fi
+    tally_status $?
 }
 
 # With no GPU the example succeeds on the host.
@@ -159,14 +181,27 @@ ask_frameworks() {
     skip_if_simulated "the frameworks need a real driver" && return
     local probe
     for probe; do
-        if python3 -c "import importlib.util as u; exit(not u.find_spec('${probe%:*}'))"; then
-            keep probes.txt timeout --foreground --kill-after=2 40 \
-                python3 -u "$BUNDLE/bin/frameworks.py" "$probe"
-            tally_status $?
-        else
-            skip "Python has no ${probe%:*}"
-        fi
+        python_has "${probe%:*}" || continue
+        keep probes.txt timeout --foreground --kill-after=2 40 \
+            python3 -u "$BUNDLE/bin/frameworks.py" "$probe"
+        tally_status $?
     done
+}
+
+python_has() {
+    python3 -c "import importlib.util as u; exit(not u.find_spec('$1'))" && return
+    skip "Python has no $1"
+    return 1
+}
+
+# The loader's, the toolkit's, or the one that came with PyTorch.
+find_cublas() {
+    local packages
+    packages=$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+    {
+        PATH=$PATH:/sbin ldconfig -p | sed -n 's/.*libcublas\.so.* => //p'
+        find /usr/local/cuda/ "$packages/nvidia" -name 'libcublas.so.*' -not -path '*/stubs/*'
+    } 2>/dev/null | head -n 1
 }
 
 # rust_tests PROGRAM JOBS SECONDS: gives each test a process and that much time, so that a crash,

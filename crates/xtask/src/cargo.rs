@@ -35,11 +35,22 @@ impl Build {
     }
 
     pub fn executable(&self, name: &str) -> Result<PathBuf> {
-        (self.0.lines())
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .filter(|message| message["target"]["name"] == name)
+        (self.messages_on(name))
             .find_map(|message| message["executable"].as_str().map(PathBuf::from))
             .with_context(|| format!("Cargo built no executable named {name}"))
+    }
+
+    pub fn shared_library(&self, name: &str) -> Result<PathBuf> {
+        (self.messages_on(name))
+            .filter(|message| message["target"]["kind"][0] == "cdylib")
+            .find_map(|message| message["filenames"][0].as_str().map(PathBuf::from))
+            .with_context(|| format!("Cargo built no shared library named {name}"))
+    }
+
+    fn messages_on(&self, target: &str) -> impl Iterator<Item = Value> {
+        (self.0.lines())
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .filter(move |message| message["target"]["name"] == target)
     }
 }
 

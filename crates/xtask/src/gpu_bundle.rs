@@ -17,12 +17,18 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("bin", "probe"),
     ("test", "conformance"),
     ("test", "stress"),
+    ("test", "cudarc"),
     ("example", "vector_add"),
     ("bench", "gpu"),
 ];
 
 /// Copied as they are.
-const FILES: &[&str] = &["crates/probe/frameworks.py", "crates/probe/hooks.c"];
+const FILES: &[&str] = &[
+    "crates/probe/frameworks.py",
+    "crates/probe/hooks.c",
+    "crates/probe/train.py",
+    "crates/capi/python/accel_torch.py",
+];
 
 const MIB: u64 = 1 << 20;
 const SIZE_LIMIT: u64 = 40 * MIB;
@@ -45,16 +51,18 @@ pub fn pack(sh: &Shell, dir: Option<PathBuf>, profile: &str) -> Result<()> {
     // Building comes first, so that a failed build leaves the last bundle whole.
     // One build for all, with the features of `cargo test --workspace`, compiles each crate once.
     let targets = PROGRAMS.iter().map(|(kind, name)| format!("--{kind}={name}"));
-    let selection: Vec<String> = targets.chain(["--workspace".to_owned()]).collect();
+    let selection: Vec<String> =
+        targets.chain(["--workspace", "--lib"].map(String::from)).collect();
     let built = cargo::Build::run(sh, profile, &selection)?;
 
     sh.write_file(dir.join(COMMIT_FILE), commit(sh) + "\n")?;
     sh.copy_file("crates/xtask/scripts/gpu-run.sh", dir.join("run.sh"))?;
     let bin = fresh_dir(sh, dir.join("bin"))?;
+    let strip = |from: PathBuf, to: &str| cmd!(sh, "strip -o {bin}/{to} {from}").quiet().run();
     for (_, name) in PROGRAMS {
-        let (executable, stripped) = (built.executable(name)?, bin.join(name));
-        cmd!(sh, "strip -o {stripped} {executable}").quiet().run()?;
+        strip(built.executable(name)?, name)?;
     }
+    strip(built.shared_library("accel_device")?, "libaccel_device.so")?;
     FILES.iter().try_for_each(|file| sh.copy_file(file, &bin))?;
     let traces = fresh_dir(sh, dir.join("traces"))?;
     for file in sh.read_dir("benches/traces")? {
