@@ -41,6 +41,9 @@ impl System {
 
     /// Whether there may be a CUDA driver library to load. If not, looking at CUDA runs none of
     /// NVIDIA's code, and so needs no guard against a [`DriverFault`]. Nothing is loaded.
+    ///
+    /// Not part of the public API: it saves `devices` a process.
+    #[doc(hidden)]
     pub fn has_cuda_library(&self) -> bool {
         cuda::has_library(self.machine())
     }

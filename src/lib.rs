@@ -30,7 +30,9 @@
 //! | Manage memory that you got elsewhere | [`Source`], [`Bfc`] |
 //! | See what a workload needs | [`Pool::record`], [`DryRun`] |
 //!
-//! The feature `sim` adds a simulated CUDA driver, for tests on machines with no GPU.
+//! The feature `sim` adds a simulated CUDA driver, for tests on machines with no GPU. Beside this
+//! crate, `accel-device-cudarc` gives pool memory to cudarc, `accel-device-capi` serves C and
+//! PyTorch, and `accel-device-job` shares devices out among the processes of a job.
 
 #![deny(unsafe_code)]
 

@@ -80,7 +80,7 @@ fn a_message_quotes_little_and_safely() {
 
 #[test]
 fn an_endless_line_is_refused() {
-    read(format!("{}\r\n", "#".repeat(Trace::MAX_LINE_BYTES)));
+    read(format!("{}\r\n", "#".repeat(64 << 10)));
     let endless = BufReader::new(b"a 1 8\n".chain(io::repeat(b'#')));
     let error = Trace::read(endless).unwrap_err();
     assert_eq!(error.to_string(), "line 2: a trace may have at most 65536 bytes on a line");
@@ -89,6 +89,6 @@ fn an_endless_line_is_refused() {
 #[test]
 fn too_many_streams_are_refused() {
     let text = |streams| (0..streams).map(|n| format!("a {n} 8 {n}\n")).collect::<String>();
-    assert_eq!(read(text(Trace::MAX_STREAMS)).streams(), Trace::MAX_STREAMS);
-    assert!(refusal(text(Trace::MAX_STREAMS + 1)).ends_with("at most 4096 streams"));
+    assert_eq!(read(text(4096)).streams(), 4096);
+    assert!(refusal(text(4097)).ends_with("at most 4096 streams"));
 }

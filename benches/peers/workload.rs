@@ -52,6 +52,7 @@ impl Workload {
             let op = match event {
                 TraceEvent::Alloc { slot, bytes, .. } => Op { bytes, slot },
                 TraceEvent::Free { slot } => Op { bytes: 0, slot },
+                _ => continue,
             };
             let before = std::mem::replace(&mut sizes[op.slot as usize], op.bytes);
             // Leaves out empty blocks, which XLA refuses.

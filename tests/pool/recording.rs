@@ -68,6 +68,7 @@ fn threads_give_a_valid_trace_with_the_pools_own_peak() {
         match event {
             TraceEvent::Alloc { slot, bytes, .. } => sizes[slot as usize] = bytes,
             TraceEvent::Free { slot } => sizes[slot as usize] = 0,
+            _ => {}
         }
         peak = sizes.iter().sum::<u64>().max(peak);
     }

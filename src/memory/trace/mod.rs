@@ -38,8 +38,9 @@ pub struct Trace {
     streams: usize,
 }
 
-/// One step of a [`Trace`].
+/// One step of a [`Trace`]. Any kind that is added will neither allocate nor free.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TraceEvent {
     /// Allocates a block and keeps it in a slot that is empty.
     Alloc {
@@ -59,22 +60,23 @@ pub enum TraceEvent {
 
 impl Trace {
     /// The longest line, in bytes.
-    pub const MAX_LINE_BYTES: usize = 64 << 10;
+    const MAX_LINE_BYTES: usize = 64 << 10;
     /// The most events. Each takes 20 bytes of memory.
-    pub const MAX_EVENTS: usize = 20_000_000;
+    const MAX_EVENTS: usize = 20_000_000;
     /// The most lines, blank ones and comments included.
-    pub const MAX_LINES: u32 = 50_000_000;
+    const MAX_LINES: u32 = 50_000_000;
     /// The most text, in bytes.
-    pub const MAX_BYTES: u64 = 1 << 30;
+    const MAX_BYTES: u64 = 1 << 30;
     /// The most streams, the default one included.
-    pub const MAX_STREAMS: usize = 4096;
+    const MAX_STREAMS: usize = 4096;
 
     /// Reads a trace from UTF-8 text. Wrap a gzip file in a decoder first.
     ///
     /// # Errors
     ///
     /// At the first line that is malformed, frees an id that is not live, allocates one that is,
-    /// passes a limit above, or cannot be read.
+    /// or cannot be read. Also past a limit, such as 20 million events or 1 GiB of text, which a
+    /// later version may raise.
     pub fn read(text: impl BufRead) -> Result<Self, TraceError> {
         read::read(text, read::LIMITS)
     }

@@ -9,6 +9,7 @@ pub fn live_bytes(trace: &Trace) -> impl Iterator<Item = u128> {
         let (slot, bytes) = match event {
             TraceEvent::Alloc { slot, bytes, .. } => (slot, bytes.into()),
             TraceEvent::Free { slot } => (slot, 0),
+            _ => return Some(*live),
         };
         *live = *live + bytes - std::mem::replace(&mut sizes[slot as usize], bytes);
         Some(*live)

@@ -117,6 +117,7 @@ impl<'a> Player<'a> {
                 self.slots[slot as usize] = Some(live?);
             }
             TraceEvent::Free { slot } => self.free(slot as usize)?,
+            _ => {}
         }
         self.played += 1;
         Ok(())
