@@ -6,6 +6,7 @@ mod completions;
 mod doctor;
 mod duration;
 mod holders;
+mod job;
 mod list;
 mod output;
 mod replay;
@@ -48,6 +49,8 @@ enum Command {
     Doctor(worker::Timeout),
     /// Run a trace of allocations and frees through a memory pool
     Replay(replay::Args),
+    /// Show this process's rank and devices in a job, and on request the whole job's
+    Job(job::Args),
     /// Print the script that makes a shell complete this command
     Completions(completions::Args),
 }
@@ -61,6 +64,9 @@ fn main() -> ExitCode {
     }
     let system = System::new();
     match cli.command.driver_limit().filter(|_| system.has_cuda_library()) {
+        Some(limit) if matches!(cli.command, Command::Job(_)) => {
+            worker::supervise_once(limit, run).deliver()
+        }
         Some(limit) => worker::supervise(limit, run).deliver(),
         None => run(&system, Duration::ZERO).deliver(),
     }
@@ -74,6 +80,7 @@ impl Command {
             Self::Holders(args) => args.driver_limit(),
             Self::Wait(args) => args.driver_limit(),
             Self::Doctor(driver) => Some(driver.timeout),
+            Self::Job(args) => Some(args.driver_limit()),
             Self::Replay(_) | Self::Completions(_) => None,
         }
     }
@@ -85,6 +92,7 @@ impl Command {
             Self::Wait(args) => Box::new(wait::run(system, args, spent)?),
             Self::Doctor(_) => Box::new(doctor::run(system)),
             Self::Replay(args) => Box::new(replay::run(system, args)?),
+            Self::Job(args) => Box::new(job::run(system, args, spent)?),
             Self::Completions(args) => Box::new(completions::run(args)),
         })
     }

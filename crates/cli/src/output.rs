@@ -43,7 +43,7 @@ impl Outcome {
         Self { output, code: if complaint.is_some() { EXIT_NO } else { 0 }, complaint }
     }
 
-    fn trouble(complaint: String) -> Self {
+    pub fn trouble(complaint: String) -> Self {
         Self { output: String::new(), complaint: Some(complaint), code: EXIT_TROUBLE }
     }
 
@@ -67,7 +67,8 @@ impl Outcome {
         }
         if let Some(complaint) = self.complaint {
             // If standard error is closed too, the exit code is all that is left.
-            _ = writeln!(io::stderr(), "devices: {}", escape(&complaint));
+            // One write keeps the line whole among those of a job's other ranks.
+            _ = io::stderr().write_all(format!("devices: {}\n", escape(&complaint)).as_bytes());
         }
         self.code.into()
     }

@@ -57,6 +57,24 @@ pub fn supervise(limit: Duration, run: impl FnOnce(&System, Duration) -> Outcome
     run(&system, start.elapsed())
 }
 
+/// Like [`supervise`], for a command that never calls NVML, keeps its own deadline, and talks to
+/// others and so must not be run a second time.
+pub fn supervise_once(limit: Duration, run: impl FnOnce(&System, Duration) -> Outcome) -> Outcome {
+    let start = Instant::now();
+    let Some(mut worker) = Worker::start(&orders(Duration::ZERO, None)) else {
+        return run(&System::new(), start.elapsed());
+    };
+    match worker.next(limit) {
+        Ok(_) => worker
+            .next(Duration::MAX)
+            .map_or_else(|fault| Outcome::trouble(format!("a library {fault}")), Outcome::decode),
+        Err(fault) => {
+            drop(worker);
+            run(&System::builder().cuda_fault(fault).build(), start.elapsed())
+        }
+    }
+}
+
 /// The worker's side of [`supervise`].
 pub fn serve(run: impl FnOnce(&System, Duration) -> Outcome) {
     let orders = io::stdin().lines().next().and_then(|line| line.ok()?.parse().ok());

@@ -18,7 +18,7 @@ use crate::run::{Ran, devices, run};
 const SIGKILL: u32 = 9;
 const SIGSTOP: u32 = 19;
 
-static FAULTY: LazyLock<PathBuf> =
+pub static FAULTY: LazyLock<PathBuf> =
     LazyLock::new(|| compile("libfaulty.so", include_str!("faulty.c"), &["-shared", "-fPIC"]));
 
 fn with_driver(library: &Path, fault: &str, arguments: &[&str]) -> Ran {

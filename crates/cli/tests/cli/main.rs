@@ -7,6 +7,7 @@ mod actor;
 mod completions;
 mod doctor;
 mod holders;
+mod job;
 mod list;
 mod plot;
 mod replay;

@@ -1,0 +1,232 @@
+//! A client of etcd's JSON gateway. Every request may be repeated, and none outlasts the deadline.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use ureq::{Agent, Body};
+
+use super::settings::{Login, Settings};
+use super::wire::{KeyValue, Pages, Reply, Streamed, Watch, encode};
+use crate::error::printable;
+use crate::{Error, Result};
+
+const MAX_REPLY: u64 = 64 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub(super) struct Gateway {
+    agent: Agent,
+    url: String,
+    login: Option<Login>,
+    token: Option<String>,
+    pub(super) deadline: Instant,
+}
+
+enum Fault {
+    Silent,
+    /// It may pass, as while the server starts or elects a leader.
+    Passing(String),
+    Final(String),
+}
+
+impl Gateway {
+    pub(super) fn new(url: &str, Settings { tls, login }: Settings, deadline: Instant) -> Self {
+        // Neither a proxy nor a redirect may take the password elsewhere.
+        let config = Agent::config_builder().proxy(None).max_redirects(0);
+        let agent = config.http_status_as_error(false).tls_config(tls).build().new_agent();
+        Self { agent, url: url.to_owned(), login, token: None, deadline }
+    }
+
+    pub(super) fn grant(&mut self, seconds: u64) -> Result<i64> {
+        Ok(self.ask("lease/grant", &json!({ "TTL": seconds }))?.lease)
+    }
+
+    /// Returns the revision of the write.
+    pub(super) fn put(&mut self, key: &str, value: &[u8], lease: i64) -> Result<i64> {
+        Ok(self.ask("kv/put", &put(key, value, lease))?.header.unwrap_or_default().revision)
+    }
+
+    /// Writes only if `guard` is under the same lease.
+    pub(super) fn put_if_leased(
+        &mut self,
+        guard: &str,
+        key: &str,
+        value: &[u8],
+        lease: i64,
+    ) -> Result<Option<i64>> {
+        let request = json!({
+            "compare": [{ "key": encode(guard), "target": "LEASE", "lease": lease.to_string() }],
+            "success": [{ "request_put": put(key, value, lease) }],
+        });
+        let reply = self.ask("kv/txn", &request)?;
+        Ok(reply.header.filter(|_| reply.succeeded).map(|header| header.revision))
+    }
+
+    pub(super) fn next_page(&mut self, pages: &mut Pages) -> Result<Option<Vec<KeyValue>>> {
+        let Some(request) = pages.request() else { return Ok(None) };
+        let page = self.ask("kv/range", &request)?;
+        pages.advance(&page);
+        Ok(Some(page.kvs))
+    }
+
+    pub(super) fn next_change(&mut self, watch: &mut Watch) -> Result<KeyValue> {
+        self.retry(|gateway| {
+            loop {
+                if let Some(change) = watch.changes.pop_front() {
+                    return Ok(change);
+                }
+                let mut stream = match watch.stream.take() {
+                    Some(stream) => stream,
+                    None => Box::new(BufReader::new(
+                        gateway.post("watch", &watch.request())?.into_reader(),
+                    )),
+                };
+                let reply = next_message(&mut stream)?;
+                if reply.canceled {
+                    return Err(gateway.cancelled(&reply.cancel_reason));
+                }
+                watch.advance(reply.events);
+                watch.stream = Some(stream);
+            }
+        })
+    }
+
+    pub(super) fn failed(&self, why: String) -> Error {
+        Error::Engine { engine: self.name(), source: why.into() }
+    }
+
+    pub(super) fn gave_up(&self, missing: Vec<u32>, cause: String) -> Error {
+        Error::Timeout { engine: self.name(), missing, cause }
+    }
+
+    fn name(&self) -> String {
+        format!("etcd at {}", self.url)
+    }
+
+    fn ask(&mut self, path: &str, request: &Value) -> Result<Reply> {
+        self.retry(|gateway| read_reply(gateway.post(path, request)?))
+    }
+
+    fn retry<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T, Fault>) -> Result<T> {
+        let mut cause = "the server does not answer".to_owned();
+        let mut pause = FIRST_PAUSE;
+        while !self.time_left().is_zero() {
+            match attempt(self) {
+                Ok(value) => return Ok(value),
+                Err(Fault::Final(why)) => return Err(self.failed(printable(&why))),
+                Err(Fault::Passing(why)) => cause = printable(&why),
+                Err(Fault::Silent) => {}
+            }
+            thread::sleep(pause.min(self.time_left()));
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        Err(self.gave_up(Vec::new(), cause))
+    }
+
+    fn post(&mut self, path: &str, request: &Value) -> Result<Body, Fault> {
+        if let (None, Some(Login { user, password })) = (&self.token, &self.login) {
+            let login = json!({ "name": user, "password": password });
+            self.token = Some(read_reply(self.send("auth/authenticate", &login)?)?.token);
+        }
+        self.send(path, request)
+    }
+
+    fn send(&mut self, path: &str, request: &Value) -> Result<Body, Fault> {
+        let mut post = self.agent.post(format!("{}/v3/{path}", self.url));
+        if let Some(token) = &self.token {
+            post = post.header("Authorization", token);
+        }
+        let post = post.config().timeout_global(Some(self.time_left())).build();
+        let (head, body) =
+            post.content_type("application/json").send(request.to_string())?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let text = body.into_with_config().limit(1 << 16).lossy_utf8(true).read_to_string()?;
+        let said: Value = serde_json::from_str(&text).unwrap_or_default();
+        let said = said["message"].as_str().or(said["error"].as_str()).unwrap_or(text.trim());
+        Err(match head.status.as_u16() {
+            // A token expires during a long wait.
+            401 if self.token.take().is_some() => Fault::Passing(said.to_owned()),
+            408 | 429 | 502..=504 => Fault::Passing(format!("{}: {said}", head.status)),
+            _ if said.contains("user name is empty") => {
+                Fault::Final("it wants a login; set ACCEL_ETCD_USER and ACCEL_ETCD_PASSWORD".into())
+            }
+            _ if said.starts_with("etcdserver") => Fault::Final(said.to_owned()),
+            _ => Fault::Final(format!(
+                "{} (is it the client port of etcd 3.4 or later?): {said}",
+                head.status
+            )),
+        })
+    }
+
+    fn cancelled(&mut self, reason: &str) -> Fault {
+        // An expired token is reported as a lack of permission.
+        if !reason.is_empty() && self.token.take().is_some() {
+            return Fault::Passing(reason.to_owned());
+        }
+        let reason = if reason.is_empty() { "its history was compacted" } else { reason };
+        Fault::Final(format!("it cancelled the watch: {reason}"))
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+}
+
+fn put(key: &str, value: &[u8], lease: i64) -> Value {
+    json!({ "key": encode(key), "value": encode(value), "lease": lease.to_string() })
+}
+
+fn read_reply(body: Body) -> Result<Reply, Fault> {
+    let reply: Reply =
+        serde_json::from_slice(&body.into_with_config().limit(MAX_REPLY).read_to_vec()?)?;
+    match reply.header {
+        Some(_) => Ok(reply),
+        None => Err(Fault::Final("the reply is not etcd's".to_owned())),
+    }
+}
+
+fn next_message(stream: &mut impl BufRead) -> Result<Reply, Fault> {
+    let mut line = Vec::new();
+    if stream.take(MAX_REPLY).read_until(b'\n', &mut line)? as u64 == MAX_REPLY {
+        return Err(ureq::Error::BodyExceedsLimit(MAX_REPLY).into());
+    }
+    let message = line.ends_with(b"\n").then(|| serde_json::from_slice::<Streamed>(&line));
+    let reply = message.transpose()?.and_then(|message| message.result);
+    reply.ok_or_else(|| Fault::Passing("the server closed the connection".to_owned()))
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(why: serde_json::Error) -> Self {
+        Self::Final(format!("the reply is not etcd's: {why}"))
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(why: io::Error) -> Self {
+        ureq::Error::from(why).into()
+    }
+}
+
+impl From<ureq::Error> for Fault {
+    fn from(why: ureq::Error) -> Self {
+        let tls = |why: &dyn std::fmt::Display| {
+            Self::Final(format!(
+                "TLS: {why}; check the scheme, ACCEL_ETCD_CA, and ACCEL_ETCD_CERT if it wants one"
+            ))
+        };
+        match why {
+            ureq::Error::Timeout(_) => Self::Silent,
+            ureq::Error::Rustls(why) => tls(&why),
+            ureq::Error::Io(why) if why.kind() == ErrorKind::InvalidData => tls(&why),
+            ureq::Error::Io(why) => Self::Passing(format!("cannot reach the server: {why}")),
+            ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => {
+                Self::Passing(format!("cannot reach the server: {why}"))
+            }
+            _ => Self::Final(why.to_string()),
+        }
+    }
+}

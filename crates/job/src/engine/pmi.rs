@@ -1,0 +1,213 @@
+//! PMI-1: lines of `name=value` words, on a socket that the process inherits.
+
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+use std::{env, io};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{self, RecvFlags, SendFlags};
+
+use super::store::{self, ABSENT, MAX_VALUE, Store};
+use super::{GRACE, Member};
+use crate::error::printable;
+use crate::{Error, Result};
+
+/// Encoded, a piece leaves its whole line below 1024 characters, where servers go wrong.
+const PIECE: usize = 480;
+/// Ends a piece that is not the last.
+const MORE: char = '.';
+const MAX_LINE: usize = 4096;
+
+const SPENT: &str = "PMI serves one client in a step, and an earlier exchange or MPI program has \
+                     used it; start a new step, or use PMIx or etcd";
+
+pub(super) fn gather(
+    member: &Member<'_>,
+    record: &[u8],
+    deadline: Instant,
+) -> Result<Vec<Vec<u8>>> {
+    static IS_SPENT: AtomicBool = AtomicBool::new(false);
+    if IS_SPENT.load(Ordering::Relaxed) {
+        return Err(Error::NoEngine(SPENT.to_owned()));
+    }
+    let socket = inherited_socket(member)?;
+    if IS_SPENT.swap(true, Ordering::Relaxed) {
+        return Err(Error::NoEngine(SPENT.to_owned()));
+    }
+
+    let mut pmi =
+        Pmi { socket, deadline, rank: member.rank, space: String::new(), unread: Vec::new() };
+    pmi.ask("init pmi_version=1 pmi_subversion=1", "response_to_init").map_err(
+        |error| match error {
+            Error::Engine { source, .. } => Error::NoEngine(format!("{SPENT} ({source})")),
+            other => other,
+        },
+    )?;
+    pmi.space = pmi.ask("get_my_kvsname", "my_kvsname")?.required("kvsname")?.to_owned();
+    let records = store::gather(&mut pmi, "accel", member.size, record);
+
+    // Hydra kills a job whose rank exits without this. After a timeout a reply is still owed, and
+    // the socket stays open so that the error can be shown first.
+    if !matches!(records, Err(Error::Timeout { .. })) {
+        pmi.deadline = deadline.min(Instant::now()) + GRACE;
+        _ = pmi.ask("finalize", "finalize_ack");
+    }
+    records
+}
+
+/// The number comes from the process's own environment: a caller may not name another's descriptor.
+#[allow(unsafe_code)]
+fn inherited_socket(member: &Member<'_>) -> Result<BorrowedFd<'static>> {
+    let number = env::var("PMI_FD").ok().and_then(|text| text.trim().parse::<RawFd>().ok());
+    let number = number.filter(|number| *number >= 0);
+    let number = number.ok_or_else(|| member.no_engine(Some(crate::launcher::Service::Pmi)))?;
+    // SAFETY: F_GETFD takes no pointer, and only fails on a number that is not open.
+    let flags = unsafe { libc::fcntl(number, libc::F_GETFD) };
+    // What survived `exec` lacks close-on-exec, unlike whatever may have reused its number.
+    if flags >= 0 && !FdFlags::from_bits_retain(flags as _).contains(FdFlags::CLOEXEC) {
+        // SAFETY: it is open, the launcher gave it to this process for PMI, and we never close it.
+        let socket = unsafe { BorrowedFd::borrow_raw(number) };
+        if net::sockopt::socket_type(socket) == Ok(net::SocketType::STREAM) {
+            return Ok(socket);
+        }
+    }
+    Err(Error::NoEngine(format!(
+        "PMI_FD={number} is not an inherited socket; a parent has closed it, as Python's subprocess \
+         and container runtimes do, so pass it on, or use PMIx or etcd"
+    )))
+}
+
+struct Pmi {
+    socket: BorrowedFd<'static>,
+    deadline: Instant,
+    rank: u32,
+    space: String,
+    unread: Vec<u8>,
+}
+
+impl Store for Pmi {
+    const NAME: &str = "PMI";
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+        let pieces = value.chunks(PIECE);
+        let last = pieces.len() - 1;
+        for (index, piece) in pieces.enumerate() {
+            let mut text = BASE64.encode(piece);
+            text.extend((index < last).then_some(MORE));
+            let Self { space, rank, .. } = self;
+            let request = format!("put kvsname={space} key={key}.{rank}.{index} value={text}");
+            self.ask(&request, "put_result")?;
+        }
+        Ok(())
+    }
+
+    fn fence(&mut self, _: &str) -> Result<()> {
+        self.ask("barrier_in", "barrier_out").map(drop).map_err(|error| match error {
+            Error::Timeout { .. } => {
+                Self::gave_up(Vec::new(), format!("{ABSENT} (PMI cannot tell which)"))
+            }
+            other => other,
+        })
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
+        let mut value = Vec::new();
+        for index in 0.. {
+            let request = format!("get kvsname={} key={key}.{rank}.{index}", self.space);
+            let reply = self.reply_to(&request, "get_result")?;
+            if !reply.is_success() {
+                return Ok(None);
+            }
+            let text = reply.required("value")?;
+            BASE64.decode_vec(text.trim_end_matches(MORE), &mut value).map_err(|why| {
+                Error::InvalidPeer { rank, reason: format!("it is not Base64: {why}") }
+            })?;
+            if !text.ends_with(MORE) || value.len() > MAX_VALUE || index > MAX_VALUE / PIECE {
+                break;
+            }
+        }
+        Ok(Some(value))
+    }
+}
+
+impl Pmi {
+    fn ask(&mut self, request: &str, expected: &str) -> Result<Reply> {
+        let reply = self.reply_to(request, expected)?;
+        if reply.is_success() { Ok(reply) } else { Err(reply.unexpected()) }
+    }
+
+    fn reply_to(&mut self, request: &str, expected: &str) -> Result<Reply> {
+        let line = self.send(format!("cmd={request}\n").as_bytes()).and_then(|()| self.read_line());
+        let reply = Reply(line.map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => Self::gave_up(Vec::new(), "the launcher does not answer"),
+            _ => Self::failed(error.to_string()),
+        })?);
+        if reply.field("cmd") == Some(expected) { Ok(reply) } else { Err(reply.unexpected()) }
+    }
+
+    fn send(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let send = || net::send(self.socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+            bytes = &bytes[self.when_ready(PollFlags::OUT, send)?..];
+        }
+        Ok(())
+    }
+
+    fn read_line(&mut self) -> io::Result<String> {
+        loop {
+            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
+                return Ok(String::from_utf8_lossy(self.unread.drain(..=end).as_slice()).into());
+            } else if self.unread.len() > MAX_LINE {
+                return Err(io::Error::other("the launcher sent an endless line"));
+            }
+            let mut buffer = [0; 1024];
+            let receive = || net::recv(self.socket, &mut buffer, RecvFlags::DONTWAIT);
+            match self.when_ready(PollFlags::IN, receive)? {
+                (0, _) => return Err(io::Error::other("the launcher closed the socket")),
+                (count, _) => self.unread.extend(&buffer[..count]),
+            }
+        }
+    }
+
+    /// Polls, since a timeout set on the socket would reach the other processes that have it.
+    fn when_ready<T>(
+        &self,
+        event: PollFlags,
+        mut call: impl FnMut() -> Result<T, Errno>,
+    ) -> io::Result<T> {
+        loop {
+            let left = self.deadline.checked_duration_since(Instant::now());
+            let left = Timespec::try_from(left.ok_or(io::ErrorKind::TimedOut)?).ok();
+            match poll(&mut [PollFd::new(&self.socket, event)], left.as_ref()).and_then(|_| call())
+            {
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                result => return Ok(result?),
+            }
+        }
+    }
+}
+
+/// Servers differ in the order of the fields, and in which they send.
+struct Reply(String);
+
+impl Reply {
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    fn required(&self, name: &str) -> Result<&str> {
+        self.field(name).ok_or_else(|| self.unexpected())
+    }
+
+    fn is_success(&self) -> bool {
+        matches!(self.field("rc"), None | Some("0"))
+    }
+
+    fn unexpected(&self) -> Error {
+        Pmi::failed(format!("the launcher answered `{}`", printable(self.0.trim())))
+    }
+}

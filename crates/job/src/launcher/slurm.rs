@@ -1,0 +1,95 @@
+//! A Slurm step, which is what `srun` starts.
+
+use super::{Binding, Launcher, Place, Service, host_list};
+use crate::Result;
+use crate::environment::Environment;
+
+const STEP: &str = "SLURM_STEP_ID";
+const RANK: &str = "SLURM_PROCID";
+const SIZE: &str = "SLURM_STEP_NUM_TASKS";
+const NODES: &str = "SLURM_STEP_NODELIST";
+const TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
+
+/// Higher ids are the interactive shell, the batch script and the like: one process each.
+const LAST_ORDINARY_STEP: u32 = 0xffff_fff0;
+
+pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
+    let Some(step @ ..=LAST_ORDINARY_STEP) = env.number(STEP)? else { return Ok(None) };
+    let (rank, size) = env.index_of(RANK, SIZE)?.ok_or_else(|| env.missing(RANK, STEP))?;
+    let hosts = env.text(NODES).map(|list| host_list::expand(&list)).transpose();
+    let cluster = env.text("SLURM_CLUSTER_NAME").unwrap_or_default();
+    let restarts = env.number("SLURM_RESTART_COUNT")?.unwrap_or(0);
+    Ok(Some(Place {
+        local: local_place(env, size)?,
+        hosts: hosts.map_err(|why| env.invalid(NODES, why))?.unwrap_or_default(),
+        name: env
+            .text("SLURM_JOB_ID")
+            .map(|job| format!("slurm.{cluster}.{job}.{step}.{restarts}")),
+        service: service(env, step, rank, size)?,
+        binding: binding(env)?,
+        sharing: gpu_bind(env, "single:").is_some_and(|tasks| tasks > 1),
+        ..Place::new(Launcher::Slurm, (rank, size))
+    }))
+}
+
+fn local_place(env: &Environment, size: u32) -> Result<Option<(u32, u32)>> {
+    let Some(layout) = env.text(TASKS_PER_NODE) else { return Ok(None) };
+    let runs: Option<Vec<_>> = layout.split(',').map(run_of_nodes).collect();
+    let runs = runs.ok_or_else(|| env.invalid(TASKS_PER_NODE, "not a list such as 2(x3),1"))?;
+    let total: u128 =
+        runs.iter().map(|&(tasks, nodes)| u128::from(tasks) * u128::from(nodes)).sum();
+    if total != size.into() {
+        return Err(env.invalid(TASKS_PER_NODE, format!("adds up to {total}, not {SIZE}={size}")));
+    }
+
+    let required = |name| env.number(name)?.ok_or_else(|| env.missing(name, TASKS_PER_NODE));
+    let mut nodes =
+        runs.iter().flat_map(|&(tasks, nodes)| std::iter::repeat_n(tasks, nodes as usize));
+    let Some(tasks) = nodes.nth(required("SLURM_NODEID")? as usize) else {
+        return Err(env.invalid("SLURM_NODEID", format!("is past the end of {TASKS_PER_NODE}")));
+    };
+    match required("SLURM_LOCALID")? {
+        rank if rank < tasks => Ok(Some((rank, tasks))),
+        _ => {
+            Err(env.invalid("SLURM_LOCALID", format!("must be below {tasks}, by {TASKS_PER_NODE}")))
+        }
+    }
+}
+
+/// Reads `N` or `N(xM)` as N tasks on each of M nodes.
+fn run_of_nodes(text: &str) -> Option<(u32, u32)> {
+    let (tasks, nodes) = match text.split_once("(x") {
+        Some((tasks, nodes)) => (tasks, nodes.strip_suffix(')')?),
+        None => (text, "1"),
+    };
+    Some((tasks.trim().parse().ok()?, nodes.parse().ok()?))
+}
+
+/// A step started from within another inherits the variables of that one's engine.
+fn service(env: &Environment, step: u32, rank: u32, size: u32) -> Result<Option<Service>> {
+    let is_ours = |name| env.text(name).is_some_and(|id| id.ends_with(&format!(".{step}")));
+    if is_ours("PMIX_NAMESPACE") {
+        env.agree("PMIX_RANK", RANK, rank)?;
+        Ok(Some(Service::Pmix))
+    } else if is_ours("PMI_JOBID") {
+        env.agree("PMI_RANK", RANK, rank)?;
+        env.agree("PMI_SIZE", SIZE, size)?;
+        Ok(env.number("PMI_FD")?.map(|_| Service::Pmi))
+    } else {
+        Ok(None)
+    }
+}
+
+fn binding(env: &Environment) -> Result<Binding> {
+    let on_node = env.number("SLURM_GPUS_ON_NODE")?;
+    if gpu_bind(env, "per_task:").or(gpu_bind(env, "single:")).is_some() {
+        return Ok(Binding::Divided);
+    }
+    Ok(on_node.map_or(Binding::Undivided, Binding::Among))
+}
+
+/// The number in `gpu:per_task:1`, from `--gpus-per-task`, or `gpu:single:2`, from `--ntasks-per-gpu`.
+fn gpu_bind(env: &Environment, kind: &str) -> Option<u32> {
+    let binds = env.text("SLURMD_TRES_BIND")?;
+    binds.split_once("gpu:")?.1.split(['+', ';']).next()?.split_once(kind)?.1.parse().ok()
+}

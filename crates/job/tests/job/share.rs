@@ -1,0 +1,65 @@
+//! Which of a machine's GPUs a rank takes.
+
+#![cfg(target_os = "linux")]
+
+use accel_device::sim::Sim;
+use accel_device_job::{Error, Job, Result};
+
+use crate::{bare, captured, job};
+
+fn ordinals(job: Result<Job>, gpus: usize) -> Result<Vec<u32>> {
+    let sim = Sim::builder().gpus(gpus).build().unwrap();
+    let share = job?.share(&bare().cuda_library(sim.library_path()).build())?;
+    Ok(share.devices().iter().map(|device| device.id().index()).collect())
+}
+
+fn local(rank: u32, size: u32) -> Result<Job> {
+    Job::new(rank, size)?.with_local_rank(rank, size)
+}
+
+#[test]
+fn ranks_take_equal_contiguous_blocks() {
+    assert_eq!(ordinals(local(1, 2), 8).unwrap(), [4, 5, 6, 7]);
+    assert_eq!(ordinals(local(2, 3), 8).unwrap(), [4, 5]);
+    assert_eq!(ordinals(captured("openmpi5", ""), 4).unwrap(), [1]);
+    assert_eq!(ordinals(captured("srun-none", ""), 4).unwrap(), [2]);
+}
+
+#[test]
+fn a_rank_with_no_known_neighbour_takes_every_device() {
+    assert_eq!(ordinals(captured("sbatch-openmpi4-remote", ""), 4).unwrap(), [0, 1, 2, 3]);
+    assert_eq!(ordinals(job("JOB_COMPLETION_INDEX=3"), 2).unwrap(), [0, 1]);
+    assert_eq!(ordinals(captured("openmpi4", "ACCEL_JOB_LOCAL_SIZE=1"), 1).unwrap(), [0]);
+}
+
+#[test]
+fn what_slurm_has_divided_is_not_divided_again() {
+    for changes in ["", "SLURMD_TRES_BIND=", "SLURM_GPUS_ON_NODE=1"] {
+        assert_eq!(ordinals(captured("srun-gpus-per-task", changes), 1).unwrap(), [0]);
+    }
+}
+
+#[test]
+fn torchrun_divides_what_slurm_gave_its_agent() {
+    assert_eq!(ordinals(captured("srun-torchrun", "SLURM_GPUS_ON_NODE=4"), 2).unwrap(), [1]);
+}
+
+#[test]
+fn more_ranks_than_gpus_is_an_error_unless_sharing_is_asked_for() {
+    for rank in [0, 7] {
+        let refused = ordinals(local(rank, 8), 4);
+        assert!(
+            matches!(refused, Err(Error::TooManyRanks { ranks: 8, devices: 4, .. })),
+            "{refused:?}"
+        );
+    }
+    assert_eq!(ordinals(local(6, 8).map(Job::with_sharing), 4).unwrap(), [2]);
+    assert_eq!(ordinals(captured("hydra4", "ACCEL_JOB_SHARE=1"), 2).unwrap(), [0]);
+}
+
+#[test]
+fn with_no_accelerator_each_rank_has_the_host_and_the_reasons() {
+    let share = local(7, 8).unwrap().share(&bare().build()).unwrap();
+    assert!(matches!(share.devices(), [host] if host.id().to_string() == "host:0"));
+    assert_eq!(share.passed_over()[0].findings()[0].code(), "cuda.no-gpu");
+}
