@@ -1,11 +1,12 @@
 //! Asks Cargo to build things, and where it put them.
 
+use std::env;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 /// An executable of the workspace.
 pub struct Program {
@@ -31,7 +32,12 @@ pub struct Build(String);
 impl Build {
     pub fn run(sh: &Shell, profile: &str, selection: &[impl AsRef<OsStr>]) -> Result<Self> {
         let format = "--message-format=json-render-diagnostics";
-        Ok(Self(cmd!(sh, "cargo build {format} --profile={profile} {selection...}").read()?))
+        let build = cmd!(sh, "cargo build {format} --profile={profile} {selection...}");
+        // These describe xtask, and a build script that watches them would run again.
+        let is_own =
+            |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        let own = env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_own);
+        Ok(Self(own.fold(build, Cmd::env_remove).read()?))
     }
 
     pub fn executable(&self, name: &str) -> Result<PathBuf> {
