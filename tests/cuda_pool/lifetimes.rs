@@ -91,6 +91,21 @@ fn a_drop_never_waits_for_the_device() {
 }
 
 #[test]
+fn the_device_is_waited_for_only_when_that_frees_much() {
+    for (limit, waits, reserved) in [(1024 * MIB, 9, 64 * MIB), (16 * MIB, 39, 16 * MIB)] {
+        simulated(true, |rig, sim| {
+            let pool = rig.pool(limit);
+            let opaque = Stream::opaque(&pool).unwrap();
+            (0..640).for_each(|_| pool.alloc(MIB).unwrap().used_on(&opaque).unwrap());
+            assert_eq!(
+                (sim.calls_to("cuCtxSynchronize"), pool.stats().reserved),
+                (waits, reserved)
+            );
+        });
+    }
+}
+
+#[test]
 fn a_forked_child_gets_errors_and_leaves_the_driver_alone() {
     simulated(true, |rig, sim| {
         let (mut parts, pool) = (parts(rig), rig.pool(8 * MIB));

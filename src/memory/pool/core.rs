@@ -162,7 +162,7 @@ impl Core {
         uses.iter_mut().for_each(Use::close_if_cheap);
         // Dropped once the lock is released, since they may hold a stream's last reference.
         let mut freed = Vec::new();
-        self.limbo.lock().hold(Held { arena, chunk, uses }, &mut freed);
+        self.limbo.lock().hold(Held { arena, chunk, bytes, uses }, &mut freed);
     }
 
     /// Leaves the pool in the care of its live blocks, the last of which will close it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::arena::Arena;
+use super::core::Core;
 use crate::Result;
 use crate::memory::bfc::ChunkId;
 use crate::memory::queue::{Marker, Queue};
@@ -46,7 +47,7 @@ impl Use {
         }
     }
 
-    /// Like [`Use::close`], for a drop, which must not wait for the device.
+    /// Like [`Use::close`], unless that would wait for the device.
     pub(super) fn close_if_cheap(&mut self) {
         if !self.queue.marks_by_waiting() {
             self.close();
@@ -87,6 +88,7 @@ impl Use {
 pub(super) struct Held {
     pub(super) arena: Arc<Arena>,
     pub(super) chunk: ChunkId,
+    pub(super) bytes: u64,
     pub(super) uses: Vec<Use>,
 }
 
@@ -110,26 +112,17 @@ impl Limbo {
             None => {
                 // Two out for one in, or a warm pool would gather events until its next miss. A
                 // failure is met again by the next request that needs the memory.
-                _ = self.free_finished(2, Use::close_if_cheap, freed);
+                _ = self.poll(2, freed);
                 self.waiting.push_back(block);
             }
         }
     }
 
-    /// Frees the oldest blocks, as far as their work is done.
-    pub(super) fn poll(&mut self, freed: &mut Vec<Held>) -> Result<()> {
-        self.free_finished(usize::MAX, Use::close, freed)
-    }
-
-    fn free_finished(
-        &mut self,
-        most: usize,
-        close: fn(&mut Use),
-        freed: &mut Vec<Held>,
-    ) -> Result<()> {
+    /// Frees up to `most` of the oldest blocks, as far as their work is known to be done.
+    pub(super) fn poll(&mut self, most: usize, freed: &mut Vec<Held>) -> Result<()> {
         self.free_while(freed, most, |block| {
             block.uses.iter_mut().try_fold(true, |done, each| {
-                close(each);
+                each.close_if_cheap();
                 // A marker that cannot be asked must not stand in the way for ever.
                 Ok(done && each.is_done().inspect_err(|_| each.until = Until::Open)?)
             })
@@ -160,5 +153,43 @@ impl Limbo {
             freed.extend(self.waiting.pop_front());
         }
         Ok(())
+    }
+}
+
+impl Core {
+    /// If at least `bytes` are waiting, ends the uses that only a wait for the device can end.
+    ///
+    /// The caller holds the supply's lock, so nobody misses the blocks while they are out of limbo.
+    /// Limbo's own lock is released, so that no drop waits too.
+    pub(super) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
+        let needs_wait =
+            |each: &Use| matches!(each.until, Until::Open) && each.queue.marks_by_waiting();
+        let mut blocks = {
+            let waiting = &mut self.limbo.lock().waiting;
+            let is_due = waiting.iter().flat_map(|block| &block.uses).any(needs_wait)
+                && waiting.iter().map(|block| block.bytes).sum::<u64>() >= bytes;
+            if !is_due {
+                return Ok(());
+            }
+            std::mem::take(waiting)
+        };
+
+        let mut idle = Vec::new();
+        let mut uses = blocks.iter_mut().flat_map(|block| &mut block.uses);
+        let waited = uses.try_for_each(|each| {
+            if needs_wait(each) {
+                if !idle.contains(&each.queue.place()) {
+                    each.queue.synchronize_device()?;
+                    idle.push(each.queue.place());
+                }
+                each.until = Until::Done;
+            }
+            Ok(())
+        });
+
+        let waiting = &mut self.limbo.lock().waiting;
+        blocks.append(waiting);
+        *waiting = blocks;
+        waited
     }
 }

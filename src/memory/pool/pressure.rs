@@ -115,6 +115,7 @@ impl Supply {
     fn settle(&mut self, core: &Core) -> Result<()> {
         self.store.retry_stuck()?;
         self.release_graphs(core)?;
+        core.wait_out_uses(0)?;
         core.limbo.lock().drain(&mut self.litter.blocks)
     }
 

@@ -22,6 +22,9 @@ use crate::{Error, Result};
 /// The least that an arena takes at a time, so that a stream that holds little costs little.
 const SMALLEST_SHARE: u64 = 32 << 10;
 
+/// The pool grows sooner than wait for the whole device, until this much is to be had by waiting.
+const LEAST_WORTH_A_WAIT: u64 = 64 << 20;
+
 pub(super) struct Supply {
     pub(super) store: Store,
     pub(super) graphs: Graphs,
@@ -60,12 +63,10 @@ impl Supply {
     ) -> Result<Option<Placement>> {
         if !self.graphs.is_capturing() {
             self.release_graphs(core)?;
-            core.limbo.lock().poll(&mut self.litter.blocks)?;
-            match self.inherit(core, arena) {
-                // Another pool's capture stands in the way of a fence. There are other ways.
-                Ok(()) | Err(Error::Capturing) => {}
-                Err(error) => return Err(error),
-            }
+            let worth_a_wait = (self.store.reserved / 8).max(LEAST_WORTH_A_WAIT);
+            unless_capturing(core.wait_out_uses(worth_a_wait))?;
+            core.limbo.lock().poll(usize::MAX, &mut self.litter.blocks)?;
+            unless_capturing(self.inherit(core, arena))?;
         }
         let device_full = loop {
             if let Some(placed) = arena.place(need).or_else(|| self.use_spare(core, arena, need)) {
@@ -199,6 +200,14 @@ impl Supply {
             Some(_) => Growth::DeviceFull,
             None => Growth::AtLimit,
         })
+    }
+}
+
+/// Another pool's capture may stand in the way of a fence. There are other ways to find memory.
+fn unless_capturing(fenced: Result<()>) -> Result<()> {
+    match fenced {
+        Err(Error::Capturing) => Ok(()),
+        other => other,
     }
 }
 
