@@ -26,6 +26,8 @@ mod allocator;
 mod buffer;
 mod loans;
 mod threads;
+mod traits;
+mod unseen;
 
 pub use allocator::Allocator;
 pub use buffer::Buffer;

@@ -5,8 +5,8 @@
 //! never dropped, which would free the memory, and never reaches the user, who could swap it out.
 //!
 //! A new read overwrites the event of the one before. To lose none, each thread reads through a
-//! slice of its own, and the home stream waits for that slice's last read before each new one.
-//! Only the first slice is written through, after the home stream has waited for all of them.
+//! slice of its own for each stream, and the home stream waits for that slice's last read before
+//! each new one. Only the first slice is written through, after the home stream has waited for all.
 
 use std::iter;
 use std::mem::ManuallyDrop;
@@ -35,12 +35,20 @@ pub(crate) struct Loans<T> {
 }
 
 struct Loan<T> {
-    thread: usize,
+    borrower: Borrower,
     slice: ManuallyDrop<CudaSlice<T>>,
     /// The slice has none if event tracking was off.
     read: Option<Event>,
     write: Option<Event>,
     next: OnceLock<Box<Loan<T>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Borrower {
+    /// Unlike a `ThreadId` it passes to later threads, so short-lived ones do not lengthen the list.
+    thread: usize,
+    /// Unknown for a kernel.
+    stream: Option<usize>,
 }
 
 /// An event of a loan's slice, which keeps it alive.
@@ -56,12 +64,11 @@ impl Extent {
         self.home.context()
     }
 
-    /// Puts work on `stream` after the home stream's, and has the host wait for it.
-    pub(crate) fn visit<'a>(&self, stream: &'a CudaStream) -> Result<SyncOnDrop<'a>> {
-        // The event is dropped under its own context, and the work needs the stream's.
+    /// Puts later work on `stream` after the home stream's.
+    pub(crate) fn lead(&self, stream: &CudaStream) -> Result<()> {
         stream.join(&self.home)?;
-        stream.context().bind_to_thread()?;
-        Ok(SyncOnDrop::Sync(Some(stream)))
+        // The join's event is dropped under its own context, and the work needs the stream's.
+        stream.context().bind_to_thread()
     }
 
     /// Makes the home stream wait for `waits`, and then moves `mark` to its end.
@@ -86,17 +93,21 @@ impl<T> Loans<T> {
         self.first.get().is_none()
     }
 
-    /// A slice to read through once.
-    pub(crate) fn lend(&self, extent: &Extent) -> Result<&CudaSlice<T>> {
-        let (thread, minded) = (this_thread(), self.are_minded(extent));
-        if let Some(loan) = self.iter().find(|loan| loan.thread == thread) {
+    /// A slice to read through on `stream` or, if that is unknown, once.
+    pub(crate) fn lend(
+        &self,
+        extent: &Extent,
+        stream: Option<&CudaStream>,
+    ) -> Result<&CudaSlice<T>> {
+        let (borrower, minded) = (Borrower::here(stream), self.are_minded(extent));
+        if let Some(loan) = self.iter().find(|loan| loan.borrower == borrower) {
             if minded {
                 extent.follow(loan.read.iter().chain(self.last_write()), None)?;
             }
             return Ok(&loan.slice);
         }
 
-        let mut loan = Box::new(Loan::new(extent)?);
+        let mut loan = Box::new(Loan::new(extent, borrower)?);
         if minded {
             extent.follow(self.last_write(), loan.write.as_ref())?;
         }
@@ -108,9 +119,13 @@ impl<T> Loans<T> {
     }
 
     /// A slice to write through, whose events stand after all earlier work.
-    pub(crate) fn lend_mut(&mut self, extent: &Extent) -> Result<&mut CudaSlice<T>> {
+    pub(crate) fn lend_mut(
+        &mut self,
+        extent: &Extent,
+        stream: Option<&CudaStream>,
+    ) -> Result<&mut CudaSlice<T>> {
         if self.is_empty() {
-            self.lend(extent)?;
+            self.lend(extent, stream)?;
         } else {
             self.recall(extent)?;
         }
@@ -157,7 +172,7 @@ impl<T> Default for Loans<T> {
 }
 
 impl<T> Loan<T> {
-    fn new(extent: &Extent) -> Result<Self> {
+    fn new(extent: &Extent, borrower: Borrower) -> Result<Self> {
         let Extent { address, len, home } = extent;
         if extent.context().is_event_tracking() {
             // The upgrade panics where this fails, as after a kernel's fault.
@@ -167,7 +182,7 @@ impl<T> Loan<T> {
         let mut slice = ManuallyDrop::new(unsafe { home.upgrade_device_ptr(*address, *len) });
         let read = Event::of(slice.device_ptr(home).1);
         let write = Event::of(slice.device_ptr_mut(home).1);
-        Ok(Self { thread: this_thread(), slice, read, write, next: OnceLock::new() })
+        Ok(Self { borrower, slice, read, write, next: OnceLock::new() })
     }
 }
 
@@ -188,8 +203,10 @@ impl Event {
     }
 }
 
-/// Unlike a `ThreadId` it passes to later threads, so short-lived ones do not lengthen the list.
-fn this_thread() -> usize {
-    thread_local!(static PLACE: u8 = const { 0 });
-    PLACE.with(|place| std::ptr::from_ref(place).addr())
+impl Borrower {
+    fn here(stream: Option<&CudaStream>) -> Self {
+        thread_local!(static PLACE: u8 = const { 0 });
+        let thread = PLACE.with(|place| std::ptr::from_ref(place).addr());
+        Self { thread, stream: stream.map(|stream| stream.cu_stream().addr()) }
+    }
 }

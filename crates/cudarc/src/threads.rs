@@ -2,8 +2,8 @@
 //!
 //! No thread can name another's, so a buffer that changes threads waits for the whole device.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::thread::{self, ThreadId};
 
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 
@@ -23,20 +23,20 @@ pub(crate) fn follow_each_other(one: &CudaStream, other: &CudaStream) -> bool {
 
 /// The threads whose streams may have work on a buffer.
 pub(crate) struct Threads {
-    home: ThreadId,
-    writer: ThreadId,
+    home: u64,
+    writer: u64,
     /// Since the last write, not counting the writer.
-    readers: Mutex<Vec<ThreadId>>,
+    readers: Mutex<Vec<u64>>,
 }
 
 impl Threads {
     pub(crate) fn new() -> Self {
-        let home = thread::current().id();
+        let home = this_thread();
         Self { home, writer: home, readers: Mutex::default() }
     }
 
     pub(crate) fn read(&self, context: &CudaContext) -> Result<(), DriverError> {
-        let this = thread::current().id();
+        let this = this_thread();
         let readers = || self.readers.lock().unwrap_or_else(PoisonError::into_inner);
         if this != self.writer && !readers().contains(&this) {
             context.synchronize()?;
@@ -46,14 +46,14 @@ impl Threads {
     }
 
     pub(crate) fn write(&mut self, context: &CudaContext) -> Result<(), DriverError> {
-        self.hand_to(thread::current().id(), context)
+        self.hand_to(this_thread(), context)
     }
 
     pub(crate) fn come_home(&mut self, context: &CudaContext) -> Result<(), DriverError> {
         self.hand_to(self.home, context)
     }
 
-    fn hand_to(&mut self, thread: ThreadId, context: &CudaContext) -> Result<(), DriverError> {
+    fn hand_to(&mut self, thread: u64, context: &CudaContext) -> Result<(), DriverError> {
         let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
         if thread != self.writer || !readers.is_empty() {
             context.synchronize()?;
@@ -62,4 +62,11 @@ impl Threads {
         }
         Ok(())
     }
+}
+
+/// Never reused. `std::thread::current` panics late in a thread's exit.
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static THIS: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    THIS.with(|&this| this)
 }

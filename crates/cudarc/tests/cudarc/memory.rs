@@ -29,19 +29,19 @@ pub fn copies_and_kernels_take_buffers_and_slices_alike(rig: &Rig) {
 pub fn views_slice_and_split(rig: &Rig) {
     let [home, other] = rig.streams();
     let mut buffer = rig.allocator(&home).clone_htod(&[1u32, 2, 3, 4, 5]).unwrap();
-    let mut view = buffer.as_view_mut().unwrap();
+    let mut view = buffer.as_view_mut(&other).unwrap();
     let (front, mut back) = view.split_at_mut(2);
     rig.stall(&other);
     other.memcpy_dtod(&front, &mut back).unwrap();
 
-    assert_eq!(home.clone_dtoh(&buffer.as_view().unwrap().slice(1..)).unwrap(), [2, 1, 2, 5]);
+    assert_eq!(home.clone_dtoh(&buffer.as_view(&home).unwrap().slice(1..)).unwrap(), [2, 1, 2, 5]);
 }
 
 pub fn empty_and_impossible_sizes(rig: &Rig) {
     let [stream] = rig.streams();
     let allocator = rig.allocator(&stream);
     let empty = allocator.alloc_zeros::<f32>(0).unwrap();
-    assert!(empty.is_empty() && empty.as_view().unwrap().is_empty());
+    assert!(empty.is_empty() && empty.as_view(&stream).unwrap().is_empty());
     assert_eq!(stream.clone_dtoh(&empty).unwrap(), [0.; 0]);
 
     for (len, bytes) in [(1 << 30, 8 << 30), (usize::MAX / 4, u64::MAX)] {

@@ -11,9 +11,10 @@ use crate::rig::{LEN, Rig, assert_all};
 /// Reads one buffer into another on a stream.
 type Read = fn(&Rig, &Arc<CudaStream>, &Buffer<u32>, &mut Buffer<u32>);
 
-const READS: [Read; 3] = [
+const READS: [Read; 4] = [
     |_, stream, from, to| stream.memcpy_dtod(from, to).unwrap(),
-    |_, stream, from, to| stream.memcpy_dtod(&from.as_view().unwrap(), to).unwrap(),
+    |_, stream, from, to| stream.memcpy_dtod(&from.as_view(stream).unwrap(), to).unwrap(),
+    |_, stream, from, to| stream.memcpy_dtod(from, &mut to.as_view_mut(stream).unwrap()).unwrap(),
     |rig, stream, from, to| rig.add(stream, from, to, 0),
 ];
 
@@ -44,11 +45,11 @@ fn hand_round(rig: &Rig, read: Read) {
 }
 
 pub fn copies_on_other_streams_are_ordered(rig: &Rig) {
-    READS[..2].iter().for_each(|&read| hand_round(rig, read));
+    READS[..3].iter().for_each(|&read| hand_round(rig, read));
 }
 
 pub fn kernels_on_other_streams_are_ordered(rig: &Rig) {
-    hand_round(rig, READS[2]);
+    hand_round(rig, READS[3]);
 }
 
 pub fn memory_is_not_reused_under_any_reader(rig: &Rig) {
@@ -96,9 +97,24 @@ pub fn a_dropped_stream_is_still_waited_for(rig: &Rig) {
         rig.stall(&only);
         read(rig, &only, &buffer, &mut copy);
         drop(only);
+        let mut second = allocator.alloc_zeros(LEN).unwrap();
+        read(rig, &home, &copy, &mut second);
+        assert_all(&home, &second, 7);
         reuse(&allocator, &home, buffer, address);
-        assert_all(&home, &copy, 7);
     }
+}
+
+pub fn views_for_two_streams_may_be_held_at_once(rig: &Rig) {
+    let [home, slow, quick] = rig.streams();
+    let allocator = rig.allocator(&home);
+    let mut copies = [&slow, &quick].map(|on| rig.allocator(on).alloc_zeros(LEN).unwrap());
+    let (buffer, address) = sevens(&allocator, &home);
+    let views = [&slow, &quick].map(|stream| buffer.as_view(stream).unwrap());
+    rig.stall(&slow);
+    slow.memcpy_dtod(&views[0], &mut copies[0]).unwrap();
+    quick.memcpy_dtod(&views[1], &mut copies[1]).unwrap();
+    reuse(&allocator, &home, buffer, address);
+    copies.iter().for_each(|copy| assert_all(&home, copy, 7));
 }
 
 pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
@@ -106,12 +122,38 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
     let unseen = CudaContext::new(0).unwrap().new_stream().unwrap();
     let home = rig.context.default_stream();
     let allocator = rig.allocator(&home);
-    let mut copy = allocator.alloc_zeros(LEN).unwrap();
-    rig.stall(&home);
-    let (buffer, address) = sevens(&allocator, &home);
-    unseen.memcpy_dtod(&buffer, &mut copy).unwrap();
-    reuse(&allocator, &home, buffer, address);
-    assert_all(&home, &copy, 7);
+    let writer = |is_new| if is_new { rig.context.new_stream().unwrap() } else { home.clone() };
+    for (read, has_streams) in READS[..3].iter().flat_map(|read| [(read, false), (read, true)]) {
+        let writer = writer(has_streams);
+        let (mut buffer, address) = sevens(&allocator, &home);
+        let mut copy = allocator.alloc_zeros(LEN).unwrap();
+        rig.stall(&writer);
+        writer.memset_zeros(&mut copy).unwrap();
+        writer.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+        read(rig, &unseen, &buffer, &mut copy);
+        rig.stall(&unseen);
+        read(rig, &unseen, &buffer, &mut copy);
+        reuse(&allocator, &home, buffer, address);
+        assert_all(&home, &copy, 8);
+
+        rig.stall(&unseen);
+        read(rig, &unseen, &allocator.clone_htod(&[9; LEN]).unwrap(), &mut copy);
+        unseen.memset_zeros(&mut copy.as_view_mut(&unseen).unwrap()).unwrap();
+        assert_all(&home, &copy, 0);
+    }
+
+    // With no second buffer, whose own waits would hide a missing one.
+    for has_streams in [false, true] {
+        let (writer, (mut buffer, address)) = (writer(has_streams), sevens(&allocator, &home));
+        let mut theirs = unseen.alloc_zeros(LEN).unwrap();
+        rig.stall(&writer);
+        writer.memset_zeros(&mut buffer).unwrap();
+        unseen.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+        rig.stall(&unseen);
+        unseen.memcpy_dtod(&buffer.as_view(&unseen).unwrap(), &mut theirs).unwrap();
+        reuse(&allocator, &home, buffer, address);
+        assert_eq!(unseen.clone_dtoh(&theirs).unwrap(), [8; LEN]);
+    }
 }
 
 pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
@@ -133,4 +175,20 @@ pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
         reuse(&allocator, &stream, buffer, address);
         assert_all(&stream, &copy, 7);
     }
+}
+
+pub fn a_per_thread_buffer_may_be_written_and_dropped_elsewhere(rig: &Rig) {
+    let home = rig.context.per_thread_stream();
+    let allocator = rig.allocator(&home);
+    rig.stall(&home);
+    let (mut buffer, _) = sevens(&allocator, &home);
+    thread::scope(|scope| _ = scope.spawn(|| home.memset_zeros(&mut buffer).unwrap()));
+    assert_all(&home, &buffer, 0);
+    drop(buffer);
+
+    let ([other], (mut buffer, address)) = (rig.streams(), sevens(&allocator, &home));
+    rig.stall(&other);
+    other.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+    thread::spawn(|| drop(buffer)).join().unwrap();
+    assert_eq!(allocator.alloc_zeros::<u32>(LEN).unwrap().device_ptr(&home).0, address);
 }

@@ -76,8 +76,8 @@ pub fn on_gpu(test: impl FnOnce(&Rig)) {
     rig.finish();
 }
 
-/// Runs `test` alone on the process's simulator, which must then have seen no misuse or leak.
-pub fn simulated(test: impl FnOnce(&Rig, &Sim)) {
+/// Runs `test` alone on the process's simulator.
+pub fn with_simulator(test: impl FnOnce(&Sim)) {
     static SIM: LazyLock<Mutex<Sim>> = LazyLock::new(|| {
         let sim = Sim::builder().gpus(2).pose_as_libcuda().build().unwrap();
         kernels::register_stand_ins(&sim);
@@ -86,11 +86,16 @@ pub fn simulated(test: impl FnOnce(&Rig, &Sim)) {
         std::fs::remove_file(sim.library_path()).unwrap();
         Mutex::new(sim)
     });
-    let sim = SIM.lock().unwrap_or_else(PoisonError::into_inner);
-    let (earlier, rig) =
-        (sim.violations().len(), Rig::new(&sim.system().device("cuda:0").unwrap()));
-    test(&rig, &sim);
-    rig.finish();
-    assert_eq!(sim.violations()[earlier..], [""; 0]);
-    assert_eq!((sim.leaks(), sim.context_retains(0)), (vec![], 0));
+    test(&SIM.lock().unwrap_or_else(PoisonError::into_inner));
+}
+
+/// The simulator must see no misuse or leak that `test` is to blame for.
+pub fn simulated(test: impl FnOnce(&Rig, &Sim)) {
+    with_simulator(|sim| {
+        let state = || (sim.violations(), sim.leaks(), sim.context_retains(0));
+        let (before, rig) = (state(), Rig::new(&sim.system().device("cuda:0").unwrap()));
+        test(&rig, sim);
+        rig.finish();
+        assert_eq!(state(), before);
+    });
 }

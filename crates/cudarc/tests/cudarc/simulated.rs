@@ -5,9 +5,10 @@ use std::sync::Arc;
 use accel_device::Pool;
 use accel_device::sim::Sim;
 use accel_device_cudarc::Allocator;
+use cudarc::driver::sys::CUresult::CUDA_ERROR_INVALID_CONTEXT;
 use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, PushKernelArg};
 
-use crate::rig::{BYTES, GRID, LEN, Rig, assert_all, simulated};
+use crate::rig::{BYTES, GRID, LEN, Rig, assert_all, simulated, with_simulator};
 
 /// Driver calls for a warm allocation and its drop, alone and with a kernel that writes to it.
 fn count_calls(rig: &Rig, sim: &Sim, stream: &Arc<CudaStream>) -> [[u64; 2]; 2] {
@@ -109,6 +110,51 @@ fn buffers_are_copied_between_gpus() {
         let mut to = Allocator::new(&pool, &far).unwrap().alloc_zeros(LEN).unwrap();
         far.memcpy_dtod(&from, &mut to).unwrap();
         assert_all(&far, &to, 7);
+
+        assert_eq!(to.as_view(&near).unwrap_err().0, CUDA_ERROR_INVALID_CONTEXT);
+    });
+}
+
+#[test]
+fn a_peer_gpus_streams_are_ordered() {
+    simulated(|rig, sim| {
+        rig.pool.grant_access(&sim.system().device("cuda:1").unwrap()).unwrap();
+        let (near, far) = (rig.context.default_stream(), CudaContext::new(1).unwrap());
+        let mut buffer = rig.allocator(&near).clone_htod(&[7; LEN]).unwrap();
+        far.default_stream().memset_zeros(&mut buffer).unwrap();
+        assert_all(&near, &buffer, 0);
+    });
+}
+
+#[test]
+fn work_that_could_not_get_its_events_is_waited_for() {
+    simulated(|rig, sim| {
+        let [home, other] = rig.streams();
+        let allocator = rig.allocator(&home);
+        let mut copy = allocator.alloc_zeros(LEN).unwrap();
+        let buffer = allocator.clone_htod(&[7; LEN]).unwrap();
+        sim.fail_function("cuEventCreate", 2);
+        other.memcpy_dtod(&buffer, &mut copy).unwrap();
+        sim.heal();
+        assert_eq!(rig.context.check_err().unwrap_err().0 as u32, 2);
+        drop(buffer);
+        drop(allocator.alloc_zeros::<u32>(LEN).unwrap());
+        assert_all(&home, &copy, 7);
+    });
+}
+
+#[test]
+fn a_buffer_that_cannot_wait_for_its_work_is_leaked() {
+    with_simulator(|sim| {
+        let pool = sim.system().device("cuda:1").unwrap().pool().unwrap();
+        let context = CudaContext::new(1).unwrap();
+        let [home, other] = [(); 2].map(|()| context.new_stream().unwrap());
+        let mut buffer = Allocator::new(&pool, &home).unwrap().alloc_zeros::<u8>(4).unwrap();
+        other.memset_zeros(&mut buffer).unwrap();
+        sim.fail_function("cuStreamWaitEvent", 999);
+        drop(buffer);
+        sim.heal();
+        assert_eq!((context.check_err().unwrap_err().0 as u32, pool.stats().in_use), (999, 4));
     });
 }
 
@@ -118,7 +164,7 @@ fn a_failing_driver_gives_errors_and_no_panic() {
         let [stream] = rig.streams();
         let mut buffer = rig.allocator(&stream).alloc_zeros::<u32>(LEN).unwrap();
         sim.fail_function("cuEventCreate", 2);
-        assert!(buffer.as_view().is_err() && buffer.as_view_mut().is_err());
+        assert!(buffer.as_view(&stream).is_err() && buffer.as_view_mut(&stream).is_err());
         let mut launch = stream.launch_builder(&rig.add);
         launch.arg(&buffer).arg(&buffer).arg(&BYTES).arg(&0u32);
         // SAFETY: the arguments match `add`.
