@@ -73,7 +73,8 @@ accel_status accel_alloc(accel_pool *pool, size_t bytes, void *stream, void **bl
 accel_status accel_free(accel_pool *pool, void *block);
 
 /* Says that work on `stream` uses the block too, so that once it is freed, its memory is not reused
- * until that work is done. The work must still wait for the block's own stream, with an event. */
+ * until that work is done. The work must still wait for the block's own stream, with an event.
+ * Such blocks gather once freed, until a request waits for the whole device to get them all back. */
 accel_status accel_record_stream(accel_pool *pool, void *block, void *stream);
 
 /* Gives back every page that no live block touches, after waiting for the work on it. `released`

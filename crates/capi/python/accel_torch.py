@@ -9,6 +9,7 @@ catch. CUDA graphs, sharing tensors between processes and PyTorch's own statisti
 
 import ctypes
 from os import PathLike, fspath
+from typing import NoReturn
 
 import torch
 
@@ -25,34 +26,40 @@ STATS = (
 
 
 class Pools:
-    """The pool of each GPU, by its ordinal. The default is PyTorch's current GPU."""
+    """The pool of each GPU. The default is PyTorch's current GPU."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         library.accel_last_error.restype = ctypes.c_char_p
 
-    def stats(self, device: int | None = None) -> dict[str, int]:
+    def stats(self, device: torch.device | str | int | None = None) -> dict[str, int]:
         """In place of torch.cuda.memory_stats. accel_device.h explains each figure."""
         figures = (ctypes.c_uint64 * len(STATS))()
         size = ctypes.c_size_t(ctypes.sizeof(figures))
         self._check(self._library.accel_read_stats(self._open(device), figures, size))
         return dict(zip(STATS, figures, strict=True))
 
-    def trim(self, device: int | None = None) -> int:
+    def trim(self, device: torch.device | str | int | None = None) -> int:
         """In place of torch.cuda.empty_cache. Returns how many bytes were given back."""
         released = ctypes.c_uint64()
         self._check(self._library.accel_trim(self._open(device), ctypes.byref(released)))
         return released.value
 
-    def _open(self, device: int | None) -> ctypes.c_void_p:
-        ordinal = torch.cuda.current_device() if device is None else device
+    def _open(self, device: torch.device | str | int | None) -> ctypes.c_void_p:
+        name = f"cuda:{device}" if isinstance(device, int) else str(device or "cuda")
+        if name == "cuda":
+            name += f":{torch.cuda.current_device()}"
         pool = ctypes.c_void_p()
-        self._check(self._library.accel_pool_open(f"cuda:{ordinal}".encode(), ctypes.byref(pool)))
+        self._check(self._library.accel_pool_open(name.encode(), ctypes.byref(pool)))
         return pool
 
     def _check(self, status: int) -> None:
         if status:
             raise RuntimeError(self._library.accel_last_error().decode())
+
+
+def _refuse_capture(*_: object, **__: object) -> NoReturn:
+    raise RuntimeError("accel_torch cannot keep a CUDA graph's memory from being reused")
 
 
 def install(library: str | PathLike[str] = "libaccel_device.so") -> Pools:
@@ -66,4 +73,5 @@ def install(library: str | PathLike[str] = "libaccel_device.so") -> Pools:
     record_stream = ctypes.cast(loaded.accel_torch_record_stream, ctypes.c_void_p).value
     allocator.allocator().set_record_stream_fn(record_stream)
     torch.cuda.memory.change_current_allocator(allocator)
+    torch.cuda.CUDAGraph.capture_begin = _refuse_capture
     return Pools(loaded)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::thread::{self, ThreadId};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use accel_device::{Pool, Result, Stream};
 use parking_lot::RwLock;
@@ -21,7 +21,7 @@ pub(crate) struct Streams(RwLock<HashMap<Key, Arc<Stream>>>);
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Handle(usize),
-    PerThread(ThreadId),
+    PerThread(u64),
 }
 
 impl Streams {
@@ -32,7 +32,7 @@ impl Streams {
         make: impl FnOnce() -> Result<Stream>,
     ) -> Result<Arc<Stream>> {
         let key = match is_per_thread(handle) {
-            true => Key::PerThread(thread::current().id()),
+            true => Key::PerThread(this_thread()),
             false => Key::Handle(handle.addr()),
         };
         // Whoever holds the lock may not have come along through a fork.
@@ -61,4 +61,11 @@ pub(crate) fn is_per_thread(handle: *mut c_void) -> bool {
 /// Such a handle is the same on every GPU.
 pub(crate) fn is_built_in(handle: *mut c_void) -> bool {
     is_legacy(handle) || is_per_thread(handle)
+}
+
+/// Never reused. `std::thread::current` panics late in a thread's exit.
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static THIS: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    THIS.with(|&this| this)
 }

@@ -50,13 +50,18 @@ unsafe fn record(block: *mut c_void, handle: *mut c_void) -> Result<()> {
     /// PyTorch keeps these streams alive, so a free costs an event and not a wait for the device.
     static BORROWED: LazyLock<Streams> = LazyLock::new(Streams::default);
 
+    let mut streams = Vec::new();
     for open in gpus() {
-        let stream = match is_built_in(handle) {
-            true => open.stream(handle)?,
+        if is_built_in(handle) {
+            // It may mean any GPU's.
+            streams.push(open.stream(handle)?);
+        } else if streams.is_empty() {
             // SAFETY: the pool uses it only for the fences of blocks that are recorded on it.
-            false => BORROWED.get_or_make(&open.pool, handle, || unsafe { borrow(handle) })?,
-        };
-        match open.pool.raw_used_on(block.addr() as u64, &stream) {
+            streams.push(BORROWED.get_or_make(&open.pool, handle, || unsafe { borrow(handle) })?);
+        }
+    }
+    for open in gpus() {
+        match streams.iter().try_for_each(|on| open.pool.raw_used_on(block.addr() as u64, on)) {
             Err(Error::InvalidAddress { .. }) => {}
             recorded => return recorded,
         }

@@ -213,6 +213,27 @@ static void threads_have_their_own_streams_and_errors(void) {
     CHECK(strstr(accel_last_error(), "not in this pool") && stats(pool).in_use == 0);
 }
 
+static void alloc_at_exit(void *pool) {
+    OK(accel_free(pool, alloc(pool, 256, CU_STREAM_PER_THREAD)));
+}
+
+static pthread_key_t exit_key;
+
+static void *exit_with_key(void *pool) {
+    alloc_at_exit(pool);
+    CHECK(!pthread_setspecific(exit_key, pool));
+    return NULL;
+}
+
+static void a_thread_may_call_as_it_exits(void) {
+    accel_pool *pool = open_pool("cuda:0");
+    /* Any key of the library's is older, so its destructor runs first. */
+    alloc_at_exit(pool);
+    pthread_t thread;
+    CHECK(!pthread_key_create(&exit_key, alloc_at_exit));
+    CHECK(!pthread_create(&thread, NULL, exit_with_key, pool) && !pthread_join(thread, NULL));
+}
+
 static void a_forked_child_is_refused(void) {
     accel_pool *pool = open_pool("cuda:0"), *host = open_pool("host");
     enter_gpu(0);
@@ -269,6 +290,19 @@ static void torch_copies_between_gpus(void) {
     CHECK(driver_calls() > before);
 }
 
+static void torch_waits_for_another_gpus_default_stream(void) {
+    enter_gpu(1);
+    CUstream home = new_stream();
+    void *block = accel_torch_alloc(ALL, 1, home);
+    accel_torch_alloc(MIB, 0, NULL);
+    enter_gpu(0);
+    fill(block, 4096, NULL);
+    accel_torch_record_stream(block, NULL);
+    accel_torch_free(block, ALL, 1, home);
+    enter_gpu(1);
+    fill(accel_torch_alloc(ALL, 1, home), 4096, home);
+}
+
 static void torch_runs_out_of_memory(void) {
     accel_torch_alloc(6 * MIB, 0, NULL);
     accel_torch_alloc(4 * MIB, 0, NULL);
@@ -292,8 +326,10 @@ static const struct {
     CASE(a_warm_stream_makes_no_driver_call),
     CASE(streams_may_be_destroyed_under_their_blocks),
     CASE(threads_have_their_own_streams_and_errors),
+    CASE(a_thread_may_call_as_it_exits),
     CASE(a_forked_child_is_refused),
     CASE(torch_waits_for_recorded_streams),
+    CASE(torch_waits_for_another_gpus_default_stream),
     CASE(torch_copies_between_gpus),
     CASE(torch_runs_out_of_memory),
     CASE(torch_frees_twice),

@@ -110,8 +110,10 @@ quiet_cases!(
     a_warm_stream_makes_no_driver_call,
     streams_may_be_destroyed_under_their_blocks,
     threads_have_their_own_streams_and_errors,
+    a_thread_may_call_as_it_exits,
     a_forked_child_is_refused,
     torch_waits_for_recorded_streams,
+    torch_waits_for_another_gpus_default_stream,
     torch_copies_between_gpus,
 );
 

@@ -12,7 +12,7 @@ pools = accel_torch.install()
 ramp = torch.arange(1000.0).cuda()
 assert ramp.to("cuda:1").cpu().sum() == 499500
 assert torch.empty(0, device="cuda").data_ptr() == 0
-assert [pools.stats(gpu)["in_use"] for gpu in (None, 1)] == [4000, 0]
+assert [pools.stats(gpu)["in_use"] for gpu in (None, ramp.device, 1)] == [4000, 4000, 0]
 
 # Without the third hook, the zeros would land on the ones while those are being copied.
 ones, side = torch.ones(MIB // 4).cuda(), torch.cuda.Stream()
@@ -26,6 +26,12 @@ with torch.cuda.stream(side):
 
 del copy, zeros
 assert pools.trim() > 0 and pools.stats()["reserved"] == 2 * MIB
+try:
+    torch.cuda.CUDAGraph().capture_begin()
+except RuntimeError as refusal:
+    assert str(refusal).startswith("accel_torch")
+else:
+    raise AssertionError("the capture was allowed")
 if os.fork() == 0:
     del ramp
     os._exit(0)

@@ -23,7 +23,7 @@ static CUresult bind(void) {
 
 int cudaGetLastError(void) { return 0; }
 int cudaDriverGetVersion(int *version) { return cuDriverGetVersion(version); }
-int cudaGetDeviceCount(int *count) { return *count = GPUS, 0; }
+int cudaGetDeviceCount(int *count) { return *count = GPUS, cuInit(0); }
 int cudaGetDevice(int *device) { return *device = current, 0; }
 int cudaSetDevice(int device) { return current = device, bind(); }
 int cudaDeviceSynchronize(void) { BOUND(cuCtxSynchronize()); }
