@@ -6,6 +6,7 @@ mod cargo;
 mod cross;
 mod fetch;
 mod gpu_bundle;
+mod job_check;
 mod package;
 mod peers;
 mod ptx;
@@ -39,6 +40,11 @@ enum Task {
     TpuCheck {
         /// What to run [default: everything]
         parts: Vec<tpu_check::Part>,
+    },
+    /// Check `devices job` on real Open MPI, Hydra, Slurm and etcd (installs them; uses sudo)
+    JobCheck {
+        /// Run only the tests whose names contain one of these
+        filters: Vec<String>,
     },
     /// Pack the GPU suite into a folder that runs with no Rust and no network
     GpuBundle {
@@ -85,6 +91,7 @@ fn run(task: Task) -> Result<()> {
         Task::Bindings { check } => bindings(&sh, check),
         Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
         Task::TpuCheck { parts } => tpu_check::run(&sh, &parts),
+        Task::JobCheck { filters } => job_check::run(&sh, &filters),
         Task::GpuBundle { dir, profile } => {
             gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?, &profile)
         }

@@ -1,0 +1,61 @@
+//! What the tests share: the cluster's GPUs, and ways to wait and to judge.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use accel_device::sim::Sim;
+use serde_json::{Value, json};
+
+use crate::actor::compile;
+
+/// A driver that gives each node four GPUs. Asking for it also keeps a test inside the cluster.
+pub fn driver() -> &'static Path {
+    static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+        assert!(env::var_os("ACCEL_CLUSTER").is_some(), "run this with `cargo xtask job-check`");
+        let sim = Sim::builder().gpus(4).build().unwrap();
+        // The loader seeks it by its soname. The cluster's temporary folder ends with the cluster.
+        let copy = env::temp_dir().join("libsimu.so");
+        fs::copy(sim.library_path(), &copy).unwrap();
+        let link =
+            format!("-Wl,--no-as-needed,{},-rpath,{}", copy.display(), env::temp_dir().display());
+        compile("libnode.so", include_str!("node.c"), &["-shared", "-fPIC", &link])
+    });
+    &DRIVER
+}
+
+#[track_caller]
+pub fn wait_until(mut is_ready: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_ready() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never became ready");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Checks that all ranks succeeded with one list. Returns each device as `rank id node/gpu`.
+#[track_caller]
+pub fn agreed(reports: &[Value]) -> Vec<String> {
+    let devices = &reports[0]["devices"];
+    for (rank, report) in reports.iter().enumerate() {
+        assert_eq!((&report["error"], &report["rank"]), (&Value::Null, &json!(rank)));
+        assert_eq!(&report["devices"], devices);
+    }
+    let describe = |(index, device): (usize, &Value)| {
+        assert_eq!(device["global_id"], index);
+        let (id, uuid) = (device["id"].as_str().unwrap(), device["uuid"].as_str().expect("a GPU"));
+        format!("{} {id} {}/{}", device["process_index"], &uuid[5..6], &uuid[7..8])
+    };
+    devices.as_array().unwrap().iter().enumerate().map(describe).collect()
+}
+
+#[track_caller]
+pub fn assert_fails(report: &Value, words: &str, missing: Value) {
+    assert!(report["error"].as_str().is_some_and(|error| error.contains(words)), "{report:#}");
+    assert_eq!(
+        (&report["devices"], &report["missing_ranks"]),
+        (&Value::Null, &missing),
+        "{report:#}"
+    );
+}

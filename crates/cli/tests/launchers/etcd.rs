@@ -1,0 +1,225 @@
+//! etcd, with ranks that the tests start themselves.
+
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use accel_device::System;
+use accel_device_job::Job;
+use serde_json::{Value, json};
+
+use crate::cluster::{agreed, assert_fails, driver};
+use crate::etcd_server::Etcd;
+use crate::run::{devices, run};
+
+/// A pod of an indexed Job. Each has a node to itself, and sees the one GPU numbered `gpu`.
+#[derive(Clone, Copy)]
+struct Pods<'a> {
+    url: &'a str,
+    name: &'a str,
+    size: usize,
+    gpu: &'a str,
+    timeout: &'a str,
+}
+
+impl<'a> Pods<'a> {
+    fn on(url: &'a str) -> Self {
+        Self { url, name: "job", size: 3, gpu: "0", timeout: "60s" }
+    }
+
+    fn command(self, rank: usize) -> Command {
+        let mut command = devices(&["job", "--exchange", "--json", "--engine", self.url]);
+        command.args(["--timeout", self.timeout]).env("ACCEL_CUDA_LIBRARY", driver());
+        command.env("JOB_COMPLETION_INDEX", rank.to_string());
+        command.env("ACCEL_JOB_SIZE", self.size.to_string()).env("ACCEL_JOB_NAME", self.name);
+        command.env("SLURMD_NODENAME", format!("node{rank}")).env("CUDA_VISIBLE_DEVICES", self.gpu);
+        // It must not be used: nothing listens there.
+        command.env("ALL_PROXY", "http://127.0.0.1:1");
+        command
+    }
+
+    fn start(self, ranks: impl IntoIterator<Item = usize>) -> Vec<Child> {
+        let start = |rank| self.command(rank).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        ranks.into_iter().map(|rank| start(rank).unwrap()).collect()
+    }
+
+    fn assert_lists_its_own(self, ranks: Vec<Child>) {
+        let own = (0..self.size).map(|rank| format!("{rank} cuda:0 {:x}/{}", rank % 16, self.gpu));
+        assert_eq!(agreed(&reports(ranks)), Vec::from_iter(own));
+    }
+}
+
+/// In rank order.
+fn reports(ranks: Vec<Child>) -> Vec<Value> {
+    let report = |rank: Child| serde_json::from_slice(&rank.wait_with_output().unwrap().stdout);
+    let mut reports: Vec<Value> = ranks.into_iter().map(|rank| report(rank).unwrap()).collect();
+    reports.sort_by_key(|report| report["rank"].as_u64());
+    reports
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_restart_never_believes_the_keys_of_the_run_before() {
+    let etcd = Etcd::start();
+    let first = Pods::on(&etcd.url);
+    first.assert_lists_its_own(first.start(0..3));
+
+    for (present, absent) in [([0, 1], 2), ([1, 2], 0)] {
+        for report in reports(Pods { timeout: "3s", ..first }.start(present)) {
+            let missing = report["missing_ranks"].clone();
+            assert_fails(&report, &format!("no word from rank {absent}:"), missing);
+        }
+    }
+
+    // The ranks come one by one, and each is waited for.
+    for (gpu, order) in [("1", [0, 1, 2]), ("2", [2, 1, 0])] {
+        let again = Pods { gpu, ..first };
+        let mut ranks = Vec::new();
+        for rank in order {
+            ranks.extend(again.start([rank]));
+            etcd.wait_for("job", rank, &format!("GPU-0{rank}0{gpu}"));
+        }
+        again.assert_lists_its_own(ranks);
+    }
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_rank_that_dies_while_it_waits_is_not_listed() {
+    let etcd = Etcd::start();
+    let pods = Pods::on(&etcd.url);
+    let mut ranks = pods.start([0]);
+    etcd.wait_for("job", 0, "GPU");
+    let mut doomed = Pods { gpu: "3", ..pods }.start([1]).remove(0);
+    etcd.wait_for("job", 1, "GPU");
+    doomed.kill().and_then(|()| doomed.wait()).unwrap();
+    ranks.extend(pods.start([2]));
+    etcd.wait_for("job", 2, "GPU");
+    ranks.extend(pods.start([1]));
+    pods.assert_lists_its_own(ranks);
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn jobs_are_kept_apart_by_name_and_a_twin_is_noticed() {
+    let etcd = Etcd::start();
+    let (one, other) =
+        (Pods::on(&etcd.url), Pods { name: "job/rank", gpu: "1", ..Pods::on(&etcd.url) });
+    let older = Pods { gpu: "2", ..one }.start([0]);
+    etcd.wait_for("job", 0, "GPU");
+    let (mut ones, others) = (one.start([0]), other.start(0..3));
+    assert_fails(&reports(older)[0], "another process has taken rank 0", Value::Null);
+    ones.extend(one.start(1..3));
+    one.assert_lists_its_own(ones);
+    other.assert_lists_its_own(others);
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_server_that_restarts_is_waited_for_and_one_that_stops_is_not() {
+    let mut etcd = Etcd::start();
+    let url = etcd.url.clone();
+    let pods = Pods::on(&url);
+    let mut ranks = pods.start(0..2);
+    (0..2).for_each(|rank| etcd.wait_for("job", rank, "GPU"));
+    etcd.kill();
+    ranks.extend(pods.start([2]));
+    etcd.boot();
+    pods.assert_lists_its_own(ranks);
+
+    let hasty = Pods { name: "hasty", timeout: "3s", ..pods };
+    let mut ranks = hasty.start([0]);
+    etcd.wait_for("hasty", 0, "GPU");
+    etcd.freeze();
+    ranks.extend(hasty.start([1]));
+    reports(ranks).iter().for_each(|it| assert_fails(it, "does not answer", Value::Null));
+    etcd.kill();
+    assert_fails(&reports(hasty.start([0]))[0], "Connection refused", Value::Null);
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn tls_and_a_password_let_in_only_those_who_have_them() {
+    let etcd = Etcd::with_tls();
+    for setup in [
+        "user add root:unused",
+        "user grant-role root root",
+        "user add trainer:s3cret-word",
+        "role add jobs",
+        "role grant-permission jobs --prefix readwrite accel-device/",
+        "user grant-role trainer jobs",
+        "auth enable",
+    ] {
+        etcd.control(setup).expect(setup);
+    }
+    // As an editor on Windows saves them.
+    let authority = fs::read_to_string(etcd.file("ca.pem")).unwrap().replace('\n', "\r\n");
+    fs::write(etcd.file("saved.pem"), format!("\u{feff}{authority}")).unwrap();
+    fs::write(etcd.file("password"), "\u{feff}s3cret-word\r\n").unwrap();
+    fs::write(etcd.file("wrong"), "s3cret-typo").unwrap();
+
+    let rank = |rank, changes: &[(&str, &str)]| {
+        let mut command = Pods { size: 2, ..Pods::on(&etcd.url) }.command(rank);
+        let good = [("CA", "saved.pem"), ("CERT", "client.pem"), ("KEY", "client.key")];
+        let login = [("USER", "trainer"), ("PASSWORD_FILE", "password")];
+        for (name, value) in good.iter().chain(&login).chain(changes) {
+            command.env(format!("ACCEL_ETCD_{name}"), value);
+        }
+        let ran = run(command.current_dir(etcd.file("")));
+        assert!(!format!("{ran:?}").contains("s3cret"), "{ran:?}");
+        ran
+    };
+    let both = thread::scope(|scope| {
+        let other = scope.spawn(|| rank(1, &[("PASSWORD_FILE", ""), ("PASSWORD", "s3cret-word")]));
+        [rank(0, &[]).json(0), other.join().unwrap().json(0)]
+    });
+    assert_eq!(agreed(&both), ["0 cuda:0 0/0", "1 cuda:0 1/0"]);
+
+    for (changes, words) in [
+        (&[("PASSWORD_FILE", "wrong")][..], "authentication failed"),
+        (&[("PASSWORD_FILE", ""), ("USER", "")], "ACCEL_ETCD_USER"),
+        (&[("CA", "stranger.pem")], "UnknownIssuer"),
+        (&[("CA", "")], "UnknownIssuer"),
+    ] {
+        assert_fails(&rank(0, changes).json(1), words, Value::Null);
+    }
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn one_process_can_exchange_again_and_again() {
+    let etcd = Etcd::start();
+    let system = System::builder().cuda_library(driver()).build();
+    let cluster = json!({ "chief": ["a:1"], "worker": ["b:1"], "ps": ["c:1"] });
+    let rank = |kind: &str, index: u32| {
+        let config = json!({ "cluster": cluster, "task": { "type": kind, "index": 0 } });
+        for round in 0..10 {
+            let job = Job::from_environment([("TF_CONFIG", config.to_string())]).unwrap();
+            let job = job.with_local_rank((index + round) % 2, 2).unwrap();
+            let all = job.exchange(&system, etcd.url.parse().unwrap(), Duration::from_secs(60));
+            let name = format!("/job:worker/replica:0/task:0/device:GPU:{}", 3 - round % 2 * 2);
+            assert_eq!(all.unwrap().devices()[3].tf_name(), Some(&*name));
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| rank("chief", 0));
+        rank("worker", 1);
+    });
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn traffic_for_each_rank_is_linear_in_the_size() {
+    let etcd = Etcd::start();
+    // Each run lies over the keys of the one before.
+    let [_, small, _, large] = [64, 16, 32, 64].map(|size| {
+        let (url, bytes) = etcd.metered();
+        let (pods, start) = (Pods { size, ..Pods::on(&url) }, Instant::now());
+        pods.assert_lists_its_own(pods.start(0..size));
+        let each = bytes.load(Ordering::Relaxed) / size;
+        println!("{size} processes: {each} bytes each, {:.2?} in all", start.elapsed());
+        each
+    });
+    assert!(large < 4 * small && large < 64 * 1024, "{small} and {large} bytes");
+}
