@@ -33,7 +33,7 @@ pub use allocator::Allocator;
 pub use buffer::Buffer;
 
 #[cfg(all(doctest, target_os = "linux"))]
-#[doc = include_str!("../../../docs/runtimes.md")]
+#[doc = include_str!("../runtimes.md")]
 struct Guide;
 
 /// Why a call failed.

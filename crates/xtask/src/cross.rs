@@ -8,12 +8,9 @@ use crate::fetch::Package;
 
 const VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
 
-const TARGETS: &[&str] = &[
-    "x86_64-unknown-linux-gnu",
-    "aarch64-unknown-linux-gnu",
-    "x86_64-pc-windows-msvc",
-    "aarch64-apple-darwin",
-];
+/// No code depends on the processor, so aarch64 Linux speaks for x86-64 too.
+const TARGETS: &[&str] =
+    &["aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "aarch64-apple-darwin"];
 
 pub fn check(sh: &Shell) -> Result<()> {
     let target_dir = cargo::target_dir(sh)?;

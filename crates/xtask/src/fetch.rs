@@ -13,7 +13,7 @@ pub enum Package {
     Pip(&'static str),
     /// A pinned package of conda-forge.
     Conda(&'static str),
-    /// conda-forge's build of a Rust release, with the standard library of each target.
+    /// conda-forge's build of a Rust release, with the standard library of the host and each target.
     Rust { version: &'static str, targets: &'static [&'static str] },
     /// A package of Debian 12's non-free area, which keeps each one on its driver branch.
     Debian(&'static str),
@@ -40,7 +40,9 @@ impl Package {
             Self::Conda(_) => from_conda(sh, [name], &partial)
                 .context("this needs micromamba; --without-conda skips what does"),
             Self::Rust { version, targets } => {
-                let std = targets.iter().map(|target| format!("rust-std-{target}={version}"));
+                let host = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+                let targets = targets.iter().copied().chain([host.as_str()]);
+                let std = targets.map(|target| format!("rust-std-{target}={version}"));
                 from_conda(sh, std.chain([name.to_owned()]), &partial)
             }
             Self::Debian(_) => from_debian(sh, name, &partial),
