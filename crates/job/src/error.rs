@@ -52,13 +52,13 @@ pub enum Error {
     NoEngine(String),
 
     /// The engine refused, broke off or made no sense.
-    #[error("{engine} failed: {source}")]
+    #[error("{engine} failed: {cause}")]
     #[non_exhaustive]
     Engine {
         /// Its name, for people.
         engine: String,
         /// What went wrong. For an all-gather, the error that it returned.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        cause: Box<dyn std::error::Error + Send + Sync>,
     },
 
     /// The exchange ended without every rank, as a rule at its deadline.

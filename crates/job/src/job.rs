@@ -56,12 +56,13 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// [`Error::InvalidArgument`] unless `rank < size`.
+    /// [`Error::InvalidArgument`] unless `rank < size`, and [`Error::InvalidVariable`] for a
+    /// malformed `ACCEL_JOB_SHARE`.
     pub fn new(rank: u32, size: u32) -> Result<Self> {
         check_place(rank, size, MAX_SIZE)?;
         let environment = Environment::new(env::vars_os());
-        let name = environment.text(launcher::NAME);
-        Ok(Self { place: Place { name, ..Place::new(Launcher::None, (rank, size)) }, environment })
+        let place = Place::new(Launcher::None, (rank, size)).with_options(&environment)?;
+        Ok(Self { place, environment })
     }
 
     /// Says that `local_size` ranks divide the devices that this process sees, and which it is.

@@ -67,8 +67,7 @@ fn a_restart_never_believes_the_keys_of_the_run_before() {
 
     for (present, absent) in [([0, 1], 2), ([1, 2], 0)] {
         for report in reports(Pods { timeout: "3s", ..first }.start(present)) {
-            let missing = report["missing_ranks"].clone();
-            assert_fails(&report, &format!("no word from rank {absent}:"), missing);
+            assert_fails(&report, &format!("no word from rank {absent}:"), json!([absent]));
         }
     }
 
@@ -110,6 +109,8 @@ fn jobs_are_kept_apart_by_name_and_a_twin_is_noticed() {
     etcd.wait_for("job", 0, "GPU");
     let (mut ones, others) = (one.start([0]), other.start(0..3));
     assert_fails(&reports(older)[0], "another process has taken rank 0", Value::Null);
+    let evaluator = Pods { size: 1, ..one };
+    evaluator.assert_lists_its_own(evaluator.start([0]));
     ones.extend(one.start(1..3));
     one.assert_lists_its_own(ones);
     other.assert_lists_its_own(others);
@@ -156,7 +157,7 @@ fn tls_and_a_password_let_in_only_those_who_have_them() {
     // As an editor on Windows saves them.
     let authority = fs::read_to_string(etcd.file("ca.pem")).unwrap().replace('\n', "\r\n");
     fs::write(etcd.file("saved.pem"), format!("\u{feff}{authority}")).unwrap();
-    fs::write(etcd.file("password"), "\u{feff}s3cret-word\r\n").unwrap();
+    fs::write(etcd.file("password"), "\u{feff}s3cret-word \r\n").unwrap();
     fs::write(etcd.file("wrong"), "s3cret-typo").unwrap();
 
     let rank = |rank, changes: &[(&str, &str)]| {
@@ -184,6 +185,8 @@ fn tls_and_a_password_let_in_only_those_who_have_them() {
     ] {
         assert_fails(&rank(0, changes).json(1), words, Value::Null);
     }
+    rank(0, &[("KEY", "stranger.key")]).assert_refused("cannot be used with ACCEL_ETCD_CERT");
+    rank(0, &[("PASSWORD_FILE", "/dev/null")]).assert_refused("is empty");
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Open MPI, Hydra and Slurm.
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
+use std::{env, fs};
 
+use accel_device::System;
+use accel_device_job::{Engine, Error, Job, Launcher};
 use serde_json::{Value, json};
 
 use crate::cluster::{agreed, assert_fails, driver};
@@ -185,4 +188,34 @@ fn the_manuals_batch_script_runs() {
     let report = |rank| fs::read_to_string(folder.path().join(format!("{rank}.json"))).unwrap();
     let reports: Vec<Value> = (0..8).map(|rank| report(rank).parse().unwrap()).collect();
     assert_eq!(agreed(&reports)[7], "7 cuda:3 2/3");
+}
+
+/// The launcher starts this same test as each rank.
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn one_process_can_exchange_twice_over_pmix_but_not_over_pmi() {
+    let job = Job::detect().unwrap();
+    let (Some(rank), Some(size @ 2..)) = (job.rank(), job.size()) else {
+        let test = env::current_exe().unwrap();
+        let script = format!("'{}' --ignored exchange_twice", test.display());
+        for launcher in [OPEN_MPI, PMIX, HYDRA] {
+            let (_, ran) = launch(launcher, &script);
+            assert_eq!(ran.stdout.matches("1 passed").count(), 4, "{ran:?}");
+        }
+        return;
+    };
+    let first_device = |system| {
+        let job = job.clone().with_sharing().with_local_rank(rank, size)?;
+        let all = job.exchange(system, Engine::automatic(), Duration::from_secs(30))?;
+        Ok::<_, Error>(all.devices()[0].id().to_string())
+    };
+    let (gpus, host) =
+        (System::new(), System::builder().environment([("ACCEL_PLATFORMS", "host")]).build());
+    assert_eq!(first_device(&gpus).unwrap(), "cuda:0");
+    match first_device(&host) {
+        second if job.launcher() == Launcher::Hydra => {
+            assert!(matches!(second, Err(Error::NoEngine(_))))
+        }
+        second => assert_eq!(second.unwrap(), "host:0"),
+    }
 }

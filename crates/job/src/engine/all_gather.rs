@@ -17,7 +17,7 @@ pub(super) fn gather(
     mut record: Vec<u8>,
     deadline: Instant,
 ) -> Result<Vec<Vec<u8>>> {
-    let failed = |source| Error::Engine { engine: "the all-gather".to_owned(), source };
+    let failed = |cause| Error::Engine { engine: "the all-gather".to_owned(), cause };
     let mut call = |send: &[u8]| {
         let mut received = vec![0; send.len() * member.size as usize];
         all_gather(send, &mut received, deadline).map_err(failed)?;

@@ -43,7 +43,7 @@ pub(super) fn gather(
         Pmi { socket, deadline, rank: member.rank, space: String::new(), unread: Vec::new() };
     pmi.ask("init pmi_version=1 pmi_subversion=1", "response_to_init").map_err(
         |error| match error {
-            Error::Engine { source, .. } => Error::NoEngine(format!("{SPENT} ({source})")),
+            Error::Engine { cause, .. } => Error::NoEngine(format!("{SPENT} ({cause})")),
             other => other,
         },
     )?;

@@ -25,11 +25,11 @@ pub(super) trait Store {
     /// Waits until every rank has put `key`.
     fn fence(&mut self, key: &str) -> Result<()>;
 
-    /// Never waits for a rank. A value longer than [`MAX_VALUE`] may be cut short, though not to it.
+    /// Never waits for a rank. A value longer than [`MAX_VALUE`] may be cut, but still exceeds it.
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>>;
 
     fn failed(why: impl Into<String>) -> Error {
-        Error::Engine { engine: Self::NAME.to_owned(), source: why.into().into() }
+        Error::Engine { engine: Self::NAME.to_owned(), cause: why.into().into() }
     }
 
     fn gave_up(missing: Vec<u32>, cause: impl Into<String>) -> Error {
@@ -43,7 +43,7 @@ pub(super) fn gather<S: Store>(
     size: u32,
     record: &[u8],
 ) -> Result<Vec<Vec<u8>>> {
-    let nonce = RandomState::new().hash_one((process::id(), SystemTime::now()));
+    let nonce = nonce();
     let values = round(store, key, size, &[&nonce.to_le_bytes(), record].concat())?;
 
     let (mut seal, mut has_ours, mut records) = (0, false, Vec::new());
@@ -59,6 +59,11 @@ pub(super) fn gather<S: Store>(
     }
     round(store, &format!("accel.{seal:016x}"), size, b"seen")?;
     Ok(records)
+}
+
+/// A number that no other process has, not even a forked twin.
+pub(super) fn nonce() -> u64 {
+    RandomState::new().hash_one((process::id(), SystemTime::now()))
 }
 
 fn round<S: Store>(store: &mut S, key: &str, size: u32, value: &[u8]) -> Result<Vec<Vec<u8>>> {

@@ -134,6 +134,11 @@ impl Place {
         if local.is_some() {
             (self.local, self.binding) = (local, Binding::Undivided);
         }
+        self.with_options(env)
+    }
+
+    /// Adds the settings that hold even when the caller gives the rank.
+    pub(crate) fn with_options(mut self, env: &Environment) -> Result<Self> {
         self.name = env.text(NAME).or(self.name);
         self.sharing |= env.flag("ACCEL_JOB_SHARE")?;
         Ok(self)

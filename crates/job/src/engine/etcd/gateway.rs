@@ -94,7 +94,7 @@ impl Gateway {
     }
 
     pub(super) fn failed(&self, why: String) -> Error {
-        Error::Engine { engine: self.name(), source: why.into() }
+        Error::Engine { engine: self.name(), cause: why.into() }
     }
 
     pub(super) fn gave_up(&self, missing: Vec<u32>, cause: String) -> Error {
@@ -154,11 +154,11 @@ impl Gateway {
             _ if said.contains("user name is empty") => {
                 Fault::Final("it wants a login; set ACCEL_ETCD_USER and ACCEL_ETCD_PASSWORD".into())
             }
-            _ if said.starts_with("etcdserver") => Fault::Final(said.to_owned()),
-            _ => Fault::Final(format!(
-                "{} (is it the client port of etcd 3.4 or later?): {said}",
+            404 if !said.starts_with("etcdserver") => Fault::Final(format!(
+                "{}; is it the client port of etcd 3.4 or later?",
                 head.status
             )),
+            _ => Fault::Final(format!("{}: {said}", head.status)),
         })
     }
 

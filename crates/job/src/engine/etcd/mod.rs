@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use self::gateway::Gateway;
 use self::wire::{KeyValue, Keys};
-use super::store::ABSENT;
+use super::store::{ABSENT, nonce};
 use super::{GRACE, Member};
 use crate::launcher;
 use crate::record::check_length;
@@ -39,9 +39,15 @@ pub(super) fn gather(
     record: &[u8],
     deadline: Instant,
 ) -> Result<Vec<Vec<u8>>> {
-    let Some(name) = &member.place.name else {
-        let why = "not set, and the launcher gives nothing that tells this job from others on etcd";
-        return Err(member.env.invalid(launcher::NAME, why));
+    let name = match &member.place.name {
+        // An evaluator may have been given its job's name, and must not displace that job's rank 0.
+        _ if member.size == 1 => &format!("alone.{:016x}", nonce()),
+        Some(name) => name,
+        None => {
+            let why =
+                "not set, and the launcher gives nothing that tells this job from others on etcd";
+            return Err(member.env.invalid(launcher::NAME, why));
+        }
     };
     // No job's keys may lie among another's.
     let prefix = format!("accel-device/{}/", name.replace('%', "%25").replace('/', "%2F"));

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
+use rustls::sign::CertifiedKey;
 use ureq::tls::{self, Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
 
 use crate::environment::Environment;
@@ -30,30 +33,39 @@ pub(super) struct Login {
 }
 
 pub(super) fn read(env: &Environment) -> Result<Settings> {
-    let client = match (certificates(env, CERT)?, file(env, KEY)?) {
-        (None, None) => None,
-        (Some(_), None) => return Err(env.missing(KEY, CERT)),
-        (None, Some(_)) => return Err(env.missing(CERT, KEY)),
-        (Some(chain), Some(pem)) => {
-            let key = PrivateKey::from_pem(pem.as_bytes());
-            let key =
-                key.map_err(|_| invalid(KEY, "its file has no unencrypted key in PEM form"))?;
-            Some(ClientCert::new_with_certs(&chain, key))
-        }
-    };
     #[allow(deprecated, reason = "the other provider is a far larger build, and may need CMake")]
     let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(provider))
         .root_certs(certificates(env, CA)?.map_or(RootCerts::WebPki, RootCerts::from))
-        .client_cert(client);
+        .client_cert(client_certificate(env, &provider)?)
+        .unversioned_rustls_crypto_provider(Arc::new(provider));
     Ok(Settings { tls: tls.build(), login: login(env)? })
+}
+
+fn client_certificate(env: &Environment, provider: &CryptoProvider) -> Result<Option<ClientCert>> {
+    let (chain, pem) = match (certificates(env, CERT)?, pem_file(env, KEY)?) {
+        (None, None) => return Ok(None),
+        (Some(_), None) => return Err(env.missing(KEY, CERT)),
+        (None, Some(_)) => return Err(env.missing(CERT, KEY)),
+        (Some(chain), Some(pem)) => (chain, pem),
+    };
+    let (Ok(key), Ok(der)) = (PrivateKey::from_pem(&pem), PrivateKeyDer::from_pem_slice(&pem))
+    else {
+        return Err(invalid(KEY, "its file has no unencrypted key in PEM form"));
+    };
+    // ureq panics on a pair that rustls refuses.
+    CertifiedKey::from_der(vec![chain[0].der().to_vec().into()], der, provider)
+        .map_err(|why| invalid(KEY, format!("cannot be used with {CERT}: {why}")))?;
+    Ok(Some(ClientCert::new_with_certs(&chain, key)))
 }
 
 fn login(env: &Environment) -> Result<Option<Login>> {
     let given = env.raw(PASSWORD).map(|password| password.to_string_lossy().into_owned());
     let password = match (given, file(env, PASSWORD_FILE)?) {
         (Some(_), Some(_)) => return Err(invalid(PASSWORD, format!("set beside {PASSWORD_FILE}"))),
+        (_, Some(text)) if text.trim().is_empty() => {
+            return Err(invalid(PASSWORD_FILE, "the file that it names is empty"));
+        }
         (given, read) => given.or(read),
     };
     match (env.text(USER), password) {
@@ -65,7 +77,7 @@ fn login(env: &Environment) -> Result<Option<Login>> {
         (None, Some(_)) => Err(env.missing(USER, "a password")),
         // Editors end a file with a line break, and so does a Secret that was made with `echo`.
         (Some(user), Some(password)) => {
-            Ok(Some(Login { user, password: password.trim_end_matches(['\r', '\n']).to_owned() }))
+            Ok(Some(Login { user, password: password.trim_end().to_owned() }))
         }
     }
 }
@@ -74,11 +86,9 @@ fn certificates(
     env: &Environment,
     variable: &'static str,
 ) -> Result<Option<Vec<Certificate<'static>>>> {
-    let Some(pem) = file(env, variable)? else { return Ok(None) };
-    // Indented in a YAML file, or padded by an editor, it is still the same certificate.
-    let pem: String = pem.lines().flat_map(|line| [line.trim(), "\n"]).collect();
+    let Some(pem) = pem_file(env, variable)? else { return Ok(None) };
     let mut certificates = Vec::new();
-    for item in tls::parse_pem(pem.as_bytes()) {
+    for item in tls::parse_pem(&pem) {
         if let PemItem::Certificate(found) =
             item.map_err(|why| env.invalid(variable, why.to_string()))?
         {
@@ -89,6 +99,12 @@ fn certificates(
         return Err(env.invalid(variable, "the file has no certificate in PEM form"));
     }
     Ok(Some(certificates))
+}
+
+/// Indented in a YAML file, or padded by an editor, it still means the same.
+fn pem_file(env: &Environment, variable: &'static str) -> Result<Option<Vec<u8>>> {
+    let tidy = |text: String| String::from_iter(text.lines().flat_map(|line| [line.trim(), "\n"]));
+    Ok(file(env, variable)?.map(|text| tidy(text).into_bytes()))
 }
 
 fn file(env: &Environment, variable: &'static str) -> Result<Option<String>> {
