@@ -20,7 +20,7 @@ impl Pool {
     /// Starts to record every allocation and free, for `devices replay`.
     ///
     /// The trace opens with the blocks that are live now, their sizes rounded up to 256 bytes. It
-    /// leaves out empty blocks and failed requests, and stops at [`Trace::MAX_EVENTS`]. Meanwhile
+    /// leaves out empty blocks and failed requests, and stops at 20 million events. Meanwhile
     /// calls are several times slower, and threads take turns.
     ///
     /// ```
