@@ -41,7 +41,7 @@ pub enum Error {
     TooManyRanks {
         /// The ranks on this machine.
         ranks: u32,
-        /// The accelerators that this process sees.
+        /// The accelerators that they have between them.
         devices: usize,
         /// Their platform.
         platform: PlatformKind,

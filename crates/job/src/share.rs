@@ -33,14 +33,20 @@ impl Share {
 }
 
 fn own_part(place: &Place, platform: PlatformKind, visible: usize) -> Result<Range<usize>> {
-    let is_divided = platform == PlatformKind::Cuda
-        && match place.binding {
-            Binding::Undivided => false,
-            Binding::Divided => true,
-            Binding::Among(gpus) => visible < gpus as usize,
-        };
-    let takes_all = is_divided || platform == PlatformKind::Host;
-    let (rank, ranks) = place.local.filter(|_| !takes_all).unwrap_or((0, 1));
+    let (rank, ranks) = place.local.unwrap_or((0, 1));
+    let takes_all = match (platform, place.binding) {
+        (PlatformKind::Cuda, Binding::PartOf(gpus)) if ranks > gpus && !place.sharing => {
+            return Err(Error::TooManyRanks { ranks, devices: gpus as usize, platform });
+        }
+        (PlatformKind::Cuda, Binding::Among(gpus)) => visible < gpus as usize,
+        (PlatformKind::Cuda, Binding::Divided | Binding::PartOf(_)) | (PlatformKind::Host, _) => {
+            true
+        }
+        _ => false,
+    };
+    if takes_all {
+        return Ok(0..visible);
+    }
     let (first, count) = match visible / ranks as usize {
         0 if place.sharing => (rank as usize % visible, 1),
         0 => return Err(Error::TooManyRanks { ranks, devices: visible, platform }),

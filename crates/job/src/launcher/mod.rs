@@ -11,6 +11,7 @@ mod tf_config;
 mod torchrun;
 
 use std::fmt;
+use std::net::IpAddr;
 
 use crate::Result;
 use crate::environment::Environment;
@@ -70,12 +71,14 @@ pub(crate) struct Place {
     pub(crate) hosts: Vec<String>,
     /// The same on every rank, and on no rank of another live job.
     pub(crate) name: Option<String>,
+    /// The name is unique only on this machine, which has all of the job's ranks.
+    pub(crate) name_is_local: bool,
     /// As in `/job:worker/replica:0/task:1`.
     pub(crate) tf_task: Option<String>,
     pub(crate) service: Option<Service>,
     pub(crate) binding: Binding,
     pub(crate) sharing: bool,
-    /// A variable that speaks of peers, where no launcher is known.
+    /// A variable that speaks of peers, where no launcher is known to give any.
     pub(crate) stray: Option<&'static str>,
 }
 
@@ -92,6 +95,8 @@ pub(crate) enum Binding {
     #[default]
     Undivided,
     Divided,
+    /// It has, and the machine's ranks have this many between them.
+    PartOf(u32),
     /// It has if the process sees fewer than these.
     Among(u32),
 }
@@ -114,7 +119,17 @@ impl Place {
             mpi::plain_pmi,
         ];
         let found = innermost_first.iter().find_map(|detect| detect(env).transpose());
-        found.unwrap_or_else(|| alone(env))?.completed(env)
+        found.unwrap_or_else(|| alone(env))?.or_wider(env)?.completed(env)
+    }
+
+    /// A step of one task, or a TPU of one host, may be one rank of a job that something else spans.
+    fn or_wider(self, env: &Environment) -> Result<Self> {
+        let wider = match (self.launcher, self.size) {
+            (Launcher::Slurm, Some(1)) => tf_config::detect(env)?,
+            (Launcher::Tpu, Some(1)) => cloud::kubernetes(env)?,
+            _ => return Ok(self),
+        };
+        Ok(wider.unwrap_or_else(|| Self { stray: stray(env), ..self }))
     }
 
     /// Adds the explicit settings that go with any launcher.
@@ -139,7 +154,9 @@ impl Place {
 
     /// Adds the settings that hold even when the caller gives the rank.
     pub(crate) fn with_options(mut self, env: &Environment) -> Result<Self> {
-        self.name = env.text(NAME).or(self.name);
+        if let Some(name) = env.text(NAME) {
+            (self.name, self.name_is_local) = (Some(name), false);
+        }
         self.sharing |= env.flag("ACCEL_JOB_SHARE")?;
         Ok(self)
     }
@@ -156,9 +173,28 @@ fn alone(env: &Environment) -> Result<Place> {
     if env.count(SIZE)?.is_some_and(|size| size > 1) {
         return Err(env.missing(RANK, SIZE));
     }
-    let has_peers = |name: &&str| env.text(name).is_some_and(|value| value != "1");
-    let stray = ["WORLD_SIZE", "PMIX_NAMESPACE"].into_iter().find(has_peers);
+    // Slurm's own is left over from the step that submitted this script.
+    let has_server =
+        env.text("PMIX_NAMESPACE").is_some_and(|name| !name.starts_with("slurm.pmix."));
+    let stray = stray(env).or(has_server.then_some("PMIX_NAMESPACE"));
     Ok(Place { local: Some((0, 1)), stray, ..Place::new(Launcher::None, (0, 1)) })
+}
+
+/// A variable that a job of one process would not have, or not with that value.
+fn stray(env: &Environment) -> Option<&'static str> {
+    let when_alone = [
+        ("WORLD_SIZE", "1"),
+        ("SLURM_PROCID", "0"),
+        ("TPU_WORKER_ID", "0"),
+        ("MEGASCALE_NUM_SLICES", "1"),
+    ];
+    let differs =
+        |(name, alone): &(&str, &str)| env.text(name).is_some_and(|value| value != *alone);
+    when_alone.into_iter().find(differs).map(|(name, _)| name)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// The rank and size on this machine, which cannot hold more than the whole job.

@@ -16,20 +16,33 @@ const LAST_ORDINARY_STEP: u32 = 0xffff_fff0;
 pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
     let Some(step @ ..=LAST_ORDINARY_STEP) = env.number(STEP)? else { return Ok(None) };
     let (rank, size) = env.index_of(RANK, SIZE)?.ok_or_else(|| env.missing(RANK, STEP))?;
+    let local = local_place(env, size)?;
+    if is_batch_script(env, local) {
+        return Ok(None);
+    }
     let hosts = env.text(NODES).map(|list| host_list::expand(&list)).transpose();
     let cluster = env.text("SLURM_CLUSTER_NAME").unwrap_or_default();
     let restarts = env.number("SLURM_RESTART_COUNT")?.unwrap_or(0);
     Ok(Some(Place {
-        local: local_place(env, size)?,
+        local,
         hosts: hosts.map_err(|why| env.invalid(NODES, why))?.unwrap_or_default(),
         name: env
             .text("SLURM_JOB_ID")
             .map(|job| format!("slurm.{cluster}.{job}.{step}.{restarts}")),
         service: service(env, step, rank, size)?,
         binding: binding(env)?,
-        sharing: gpu_bind(env, "single:").is_some_and(|tasks| tasks > 1),
+        sharing: gpu_bind(env, "single:").is_some_and(|tasks| tasks != "1"),
         ..Place::new(Launcher::Slurm, (rank, size))
     }))
+}
+
+/// A script that was submitted from within a step inherits that step's variables. It gives itself
+/// away as the only task of a node that they say has several.
+fn is_batch_script(env: &Environment, local: Option<(u32, u32)>) -> bool {
+    let is = |name, value| env.text(name).is_some_and(|text| text == value);
+    is("ENVIRONMENT", "BATCH")
+        && is("SLURM_GTIDS", "0")
+        && local.is_some_and(|(_, tasks)| tasks > 1)
 }
 
 fn local_place(env: &Environment, size: u32) -> Result<Option<(u32, u32)>> {
@@ -65,9 +78,12 @@ fn run_of_nodes(text: &str) -> Option<(u32, u32)> {
     Some((tasks.trim().parse().ok()?, nodes.parse().ok()?))
 }
 
-/// A step started from within another inherits the variables of that one's engine.
+/// A step inherits the engine's variables of any step that it, or its job, was started from.
 fn service(env: &Environment, step: u32, rank: u32, size: u32) -> Result<Option<Service>> {
-    let is_ours = |name| env.text(name).is_some_and(|id| id.ends_with(&format!(".{step}")));
+    // Each part of a heterogeneous job has an id of its own.
+    let job = env.text("SLURM_JOB_ID").filter(|_| !env.has("SLURM_HET_SIZE"));
+    let ending = job.map_or(format!(".{step}"), |job| format!(".{job}.{step}"));
+    let is_ours = |name| env.text(name).is_some_and(|id| format!(".{id}").ends_with(&ending));
     if is_ours("PMIX_NAMESPACE") {
         env.agree("PMIX_RANK", RANK, rank)?;
         Ok(Some(Service::Pmix))
@@ -82,14 +98,20 @@ fn service(env: &Environment, step: u32, rank: u32, size: u32) -> Result<Option<
 
 fn binding(env: &Environment) -> Result<Binding> {
     let on_node = env.number("SLURM_GPUS_ON_NODE")?;
-    if gpu_bind(env, "per_task:").or(gpu_bind(env, "single:")).is_some() {
-        return Ok(Binding::Divided);
-    }
-    Ok(on_node.map_or(Binding::Undivided, Binding::Among))
+    let own = env.text("SLURM_STEP_GPUS").map(|list| list.split(',').count() as u32);
+    let is_bound = |kinds: &[&str]| kinds.iter().any(|kind| gpu_bind(env, kind).is_some());
+    Ok(match (own, on_node) {
+        _ if is_bound(&["per_task:", "single:"]) => Binding::Divided,
+        (Some(own), Some(all)) if own < all => Binding::PartOf(all),
+        _ if is_bound(&["map_gpu:", "mask_gpu:"]) => Binding::Divided,
+        (None, Some(all)) => Binding::Among(all),
+        _ => Binding::Undivided,
+    })
 }
 
-/// The number in `gpu:per_task:1`, from `--gpus-per-task`, or `gpu:single:2`, from `--ntasks-per-gpu`.
-fn gpu_bind(env: &Environment, kind: &str) -> Option<u32> {
+/// What follows `kind`, as in `gpu:per_task:1` from `--gpus-per-task`, or `gpu:single:2` from
+/// `--ntasks-per-gpu`.
+fn gpu_bind(env: &Environment, kind: &str) -> Option<String> {
     let binds = env.text("SLURMD_TRES_BIND")?;
-    binds.split_once("gpu:")?.1.split(['+', ';']).next()?.split_once(kind)?.1.parse().ok()
+    Some(binds.split_once("gpu:")?.1.split(['+', ';']).next()?.split_once(kind)?.1.to_owned())
 }

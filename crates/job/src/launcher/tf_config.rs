@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Launcher, Place, host_of};
+use super::{Launcher, Place, host_of, is_loopback};
 use crate::Result;
 use crate::environment::{Environment, MAX_SIZE};
 
@@ -38,7 +38,8 @@ fn read(config: &Value) -> Result<Option<Place>, String> {
     if kind == "evaluator" || is_empty(cluster) {
         return Ok(Some(Place { tf_task, ..Place::new(Launcher::TfConfig, (0, 1)) }));
     }
-    if !tasks(cluster, kind)?.contains_key(&index) {
+    // A sparse cluster lists only a worker under its own index.
+    if (!is_sparse || kind == "worker") && !tasks(cluster, kind)?.contains_key(&index) {
         return Err(format!("`task` is {kind} {index}, which the cluster does not list"));
     }
 
@@ -61,6 +62,7 @@ fn read(config: &Value) -> Result<Option<Place>, String> {
         place.size = Some(members.len() as u32).filter(|size| *size > 0);
         place.name = members.first().map(|leader| format!("tf-config.{leader}"));
         place.hosts = members.into_iter().map(host_of).collect();
+        place.name_is_local = place.hosts.first().is_some_and(|leader| is_loopback(leader));
     }
     Ok(Some(place))
 }

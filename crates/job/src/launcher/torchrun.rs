@@ -1,6 +1,6 @@
 //! PyTorch's elastic launcher.
 
-use super::{Launcher, Place, local_place};
+use super::{Launcher, Place, is_loopback, local_place};
 use crate::Result;
 use crate::environment::Environment;
 
@@ -20,6 +20,7 @@ pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
     let master = env.text("MASTER_ADDR").zip(env.text("MASTER_PORT"));
     Ok(Some(Place {
         local: local_place(env, "LOCAL_RANK", "LOCAL_WORLD_SIZE", Some(world.1))?,
+        name_is_local: master.as_ref().is_some_and(|(address, _)| is_loopback(address)),
         name: master.map(|(address, port)| format!("torchrun.{run}.{address}:{port}")),
         ..Place::new(Launcher::Torchrun, world)
     }))

@@ -40,6 +40,24 @@ fn what_slurm_has_divided_is_not_divided_again() {
 }
 
 #[test]
+fn a_gpu_that_is_lost_or_hidden_is_not_taken_for_slurms_division() {
+    let unbound = "SLURMD_TRES_BIND= SLURM_GPUS_ON_NODE=4 SLURM_STEP_GPUS=0,1,2,3";
+    assert_eq!(ordinals(captured("srun-gpus-per-task", unbound), 3).unwrap(), [1]);
+}
+
+#[test]
+fn a_map_that_gives_ranks_one_gpu_needs_sharing() {
+    let map = "SLURMD_TRES_BIND=gpu:map_gpu:0,1,1 SLURM_GPUS_ON_NODE=2";
+    let refused = ordinals(captured("srun-gpus-per-task", map), 1);
+    assert!(
+        matches!(refused, Err(Error::TooManyRanks { ranks: 3, devices: 2, .. })),
+        "{refused:?}"
+    );
+    let shared = captured("srun-gpus-per-task", map).map(Job::with_sharing);
+    assert_eq!(ordinals(shared, 1).unwrap(), [0]);
+}
+
+#[test]
 fn torchrun_divides_what_slurm_gave_its_agent() {
     assert_eq!(ordinals(captured("srun-torchrun", "SLURM_GPUS_ON_NODE=4"), 2).unwrap(), [1]);
 }

@@ -27,6 +27,8 @@ fn the_chief_and_the_workers_are_the_ranks() {
         (r#""cluster": {"master": ["m:1"], "worker": ["a:1"]}"#, "worker", "0", "1/2"),
         (r#""cluster": {"worker": {"1": "b:1", "0": "a:1"}}"#, "worker", "1", "1/2"),
         (r#""sparseCluster": {"worker": {"5": "f:1"}, "ps": ["p:1"]}"#, "worker", "5", "5/?"),
+        (r#""sparseCluster": {"worker": {}, "ps": ["p:1"]}"#, "ps", "1", "?/?"),
+        (r#""sparseCluster": {"worker": {}, "ps": ["p:1"]}"#, "chief", "0", "0/?"),
         (r#""environment": "cloud""#, "worker", "0", "0/1"),
     ] {
         assert_eq!(place(task(cluster, kind, index)), format!("tf-config {expected} ?/?"));

@@ -6,6 +6,10 @@ use accel_device_job::{Engine, Error, Job, Result};
 
 use crate::{bare, captured, job, place};
 
+const ONE_TASK: &str = "SLURM_STEP_ID=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1";
+const TF_WORKER: &str =
+    r#"{"cluster":{"worker":["a:1","b:1"]},"task":{"type":"worker","index":1}}"#;
+
 #[track_caller]
 fn assert_blames<T: std::fmt::Debug>(result: Result<T>, expected: &str) {
     let Err(error @ Error::InvalidVariable { variable, .. }) = &result else {
@@ -24,6 +28,12 @@ fn clouds_and_explicit_settings() {
         (slice, "tpu 1/3 ?/?"),
         (&format!("{slice} MEGASCALE_SLICE_ID=1 MEGASCALE_NUM_SLICES=2"), "tpu 4/6 ?/?"),
         (&format!("{slice} TPU_PROCESS_ADDRESSES=a:8476,a:8477"), "tpu 1/2 ?/?"),
+        ("TPU_WORKER_ID=0 TPU_WORKER_HOSTNAMES=localhost", "tpu 0/1 ?/?"),
+        (
+            "TPU_WORKER_ID=0 TPU_WORKER_HOSTNAMES=localhost JOB_COMPLETION_INDEX=3",
+            "kubernetes 3/? ?/?",
+        ),
+        (&format!("{ONE_TASK} TF_CONFIG={TF_WORKER}"), "tf-config 1/2 ?/?"),
         ("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS=grpc://a:8470", "none 0/1 0/1"),
         ("PMI_RANK=1 PMI_SIZE=2 PMI_FD=9", "hydra 1/2 ?/?"),
         (
@@ -44,6 +54,10 @@ fn world_size_alone_is_not_torchrun_and_is_not_left_to_run_alone() {
     let exchange =
         |job: Result<Job>| job?.exchange(&bare().build(), Engine::automatic(), Duration::MAX);
     assert_blames(exchange(pod()), "WORLD_SIZE");
+    assert_blames(exchange(job(&format!("{ONE_TASK} RANK=1 WORLD_SIZE=4"))), "WORLD_SIZE");
+    for stray in ["SLURM_PROCID", "TPU_WORKER_ID", "MEGASCALE_NUM_SLICES", "PMIX_NAMESPACE"] {
+        assert_blames(exchange(job(&format!("{stray}=2"))), stray);
+    }
     assert_blames(exchange(job("JOB_COMPLETION_INDEX=0")), "ACCEL_JOB_SIZE");
     assert_blames(exchange(job("ACCEL_JOB_ENGINE=redis")), "ACCEL_JOB_ENGINE");
 }
