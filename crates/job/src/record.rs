@@ -66,8 +66,6 @@ impl<T: AsRef<str>> From<T> for Text {
 
 impl Record {
     pub(crate) fn of(member: &Member<'_>, share: Result<Share>) -> Self {
-        let own_name = || gethostname::gethostname().to_string_lossy().into_owned();
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         let devices = share.as_ref().map_or(&[][..], Share::devices);
         let passed_over = share.as_ref().map_or(&[][..], Share::passed_over);
         let fell_back = !passed_over.is_empty() && devices[0].id().platform() == PlatformKind::Host;
@@ -75,8 +73,8 @@ impl Record {
             version: VERSION,
             rank: member.rank,
             size: member.size,
-            host: member.env.text("SLURMD_NODENAME").unwrap_or_else(own_name).into(),
-            boot: boot.map(|id| id.trim().into()),
+            host: member.host().into(),
+            boot: boot_id().map(Text::from),
             tf_task: member.place.tf_task.as_ref().map(Text::from),
             sharing: member.place.sharing,
             devices: devices.iter().map(Entry::of).collect(),
@@ -114,6 +112,10 @@ impl Record {
         }
         Ok(record)
     }
+}
+
+pub(crate) fn boot_id() -> Option<String> {
+    Some(fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned())
 }
 
 pub(crate) fn check_length(rank: u32, length: usize) -> Result<()> {

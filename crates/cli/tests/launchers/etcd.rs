@@ -118,6 +118,46 @@ fn jobs_are_kept_apart_by_name_and_a_twin_is_noticed() {
 
 #[test]
 #[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_followers_twin_displaces_it() {
+    let etcd = Etcd::start();
+    let pods = Pods::on(&etcd.url);
+    let older = Pods { gpu: "2", ..pods }.start([1]);
+    etcd.wait_for("job", 1, "GPU-0102");
+    let mut ranks = pods.start([1]);
+    etcd.wait_for("job", 1, "GPU-0100");
+    ranks.extend(pods.start([0, 2]));
+    assert_fails(&reports(older)[0], "another process has taken rank 1", Value::Null);
+    pods.assert_lists_its_own(ranks);
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn an_open_call_of_an_earlier_run_is_not_taken_for_a_live_rank_0() {
+    let etcd = Etcd::start();
+    let pods = Pods { timeout: "2s", ..Pods::on(&etcd.url) };
+    reports(pods.start([0]));
+    assert_fails(&reports(pods.start([1]))[0], "it and others may be absent too", json!([2]));
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn jobs_whose_master_is_a_loopback_address_meet_only_on_one_machine() {
+    let etcd = Etcd::start();
+    let rank = |node: &str, rank: &str, timeout| {
+        let mut command = devices(&["job", "--exchange", "--json", "--engine", &etcd.url]);
+        command.args(["--timeout", timeout]).env("SLURMD_NODENAME", node).env("RANK", rank);
+        command.envs([("TORCHELASTIC_RUN_ID", "none"), ("WORLD_SIZE", "2")]);
+        command.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", "29500")]);
+        command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    let apart = reports(vec![rank("one", "0", "2s"), rank("other", "1", "2s")]);
+    assert_fails(&apart[0], "no word from rank 1", json!([1]));
+    let together = reports(vec![rank("one", "0", "60s"), rank("one", "1", "60s")]);
+    assert_eq!(together[1]["devices"][0]["host"], "one");
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
 fn a_server_that_restarts_is_waited_for_and_one_that_stops_is_not() {
     let mut etcd = Etcd::start();
     let url = etcd.url.clone();
@@ -173,6 +213,8 @@ fn tls_and_a_password_let_in_only_those_who_have_them() {
     };
     let both = thread::scope(|scope| {
         let other = scope.spawn(|| rank(1, &[("PASSWORD_FILE", ""), ("PASSWORD", "s3cret-word")]));
+        // Longer than its token lasts.
+        thread::sleep(Duration::from_secs(4));
         [rank(0, &[]).json(0), other.join().unwrap().json(0)]
     });
     assert_eq!(agreed(&both), ["0 cuda:0 0/0", "1 cuda:0 1/0"]);

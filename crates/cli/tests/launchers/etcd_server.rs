@@ -40,7 +40,7 @@ impl Etcd {
         let ran = run(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(&etcd.folder));
         assert_eq!(ran.code, Some(0), "{ran:?}");
         etcd.command.args(["--cert-file=server.pem", "--key-file=server.key"]);
-        etcd.command.args(["--trusted-ca-file=ca.pem", "--client-cert-auth"]);
+        etcd.command.args(["--trusted-ca-file=ca.pem", "--client-cert-auth", "--auth-token-ttl=2"]);
         etcd.boot();
         etcd
     }

@@ -190,6 +190,32 @@ fn the_manuals_batch_script_runs() {
     assert_eq!(agreed(&reports)[7], "7 cuda:3 2/3");
 }
 
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_job_submitted_from_a_step_takes_nothing_from_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(
+        "#!/bin/sh\n{DEVICES} job --exchange && srun --mpi=pmi2 {DEVICES} job --exchange --timeout 20s"
+    );
+    fs::write(folder.path().join("job.sh"), script).unwrap();
+    let submit = "[ $SLURM_PROCID = 0 ] || sbatch --wait -N1 -n2 --output=log job.sh";
+    let ran = run(limited("srun --mpi=pmix -N1 -n2 sh -c", folder.path()).arg(submit));
+    let log = fs::read_to_string(folder.path().join("log")).unwrap();
+    assert!(ran.code == Some(0) && log.starts_with("rank 0 of 1"), "{ran:?} {log}");
+    assert!(log.contains("rank 1 of 2"), "{log}");
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn pmix_refuses_another_rank_than_its_own_and_explains_a_failed_retry() {
+    let shifted = "ACCEL_JOB_RANK=$(((rank + 1) % 4)) ACCEL_JOB_SIZE=4 exchange --engine pmix";
+    all_fail(OPEN_MPI, shifted, "it knows rank", [const { Value::Null }; 4]);
+
+    let retry = "[ $rank = 1 ] || { exchange --timeout 1s; exchange --timeout 1s; }";
+    let (reports, ran) = launch("srun --mpi=pmix -N1 -n2", retry);
+    assert!(reports[0]["error"].as_str().unwrap().ends_with("PMIx needs a new step"), "{ran:?}");
+}
+
 /// The launcher starts this same test as each rank.
 #[test]
 #[ignore = "needs the cluster of `cargo xtask job-check`"]

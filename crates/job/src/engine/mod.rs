@@ -159,6 +159,11 @@ impl Route<'_> {
 }
 
 impl Member<'_> {
+    pub(crate) fn host(&self) -> String {
+        let own_name = || gethostname::gethostname().to_string_lossy().into_owned();
+        self.env.text("SLURMD_NODENAME").unwrap_or_else(own_name)
+    }
+
     fn no_engine(&self, wanted: Option<Service>) -> Error {
         let (what, option) = match wanted {
             Some(Service::Pmix) => ("PMIx server", "--mpi=pmix"),

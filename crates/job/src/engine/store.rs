@@ -82,3 +82,68 @@ fn round<S: Store>(store: &mut S, key: &str, size: u32, value: &[u8]) -> Result<
     }
     Err(S::gave_up(missing, "a rank has left, or is at another exchange or in MPI_Init"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    /// What rank 0 of 2 sees. As in PMIx, a key keeps its first value.
+    #[derive(Default)]
+    struct Fake {
+        values: HashMap<(u32, String), Vec<u8>>,
+        /// Then rank 1 puts whatever rank 0 does.
+        has_peer: bool,
+    }
+
+    impl Store for Fake {
+        const NAME: &str = "the store";
+
+        fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
+            self.values.entry((0, key.into())).or_insert(value.into());
+            if self.has_peer {
+                self.values.entry((1, key.into())).or_insert(b"12345678theirs".into());
+            }
+            Ok(())
+        }
+
+        fn fence(&mut self, _: &str) -> Result<()> {
+            Ok(())
+        }
+
+        fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
+            Ok(self.values.get(&(rank, key.into())).cloned())
+        }
+    }
+
+    fn outcome(store: &mut Fake) -> String {
+        match gather(store, "key", 2, b"ours") {
+            Ok(records) => String::from_utf8(records.join(&b' ')).unwrap(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn an_earlier_programs_keys_are_not_believed() {
+        let mut store = Fake { has_peer: true, ..Fake::default() };
+        assert_eq!(outcome(&mut store), "ours theirs");
+        assert!(outcome(&mut store).ends_with("the keys of an earlier program in this step"));
+
+        store.has_peer = false;
+        store.values.remove(&(0, "key".into()));
+        assert!(outcome(&mut store).contains("no word from rank 1"));
+    }
+
+    #[test]
+    fn a_fence_that_ends_without_a_rank_is_no_success() {
+        assert!(outcome(&mut Fake::default()).contains("no word from rank 1"));
+    }
+
+    #[test]
+    fn a_long_value_is_refused() {
+        let mut store = Fake { has_peer: true, ..Fake::default() };
+        store.values.insert((1, "key".into()), vec![0; MAX_VALUE + 1]);
+        assert!(outcome(&mut store).contains("rank 1 sent: it is longer than"));
+    }
+}

@@ -24,7 +24,7 @@ use self::wire::{KeyValue, Keys};
 use super::store::{ABSENT, nonce};
 use super::{GRACE, Member};
 use crate::launcher;
-use crate::record::check_length;
+use crate::record::{boot_id, check_length};
 use crate::{Error, Result};
 
 const CALL: &[u8] = b"call";
@@ -42,6 +42,9 @@ pub(super) fn gather(
     let name = match &member.place.name {
         // An evaluator may have been given its job's name, and must not displace that job's rank 0.
         _ if member.size == 1 => &format!("alone.{:016x}", nonce()),
+        Some(name) if member.place.name_is_local => {
+            &format!("{name}.{}.{}", member.host(), boot_id().unwrap_or_default())
+        }
         Some(name) => name,
         None => {
             let why =
@@ -61,7 +64,7 @@ pub(super) fn gather(
         Ok(revision) => roll.read(revision),
         Err(timeout @ Error::Timeout { .. }) => {
             roll.etcd.deadline = deadline + GRACE;
-            Err(roll.explain_timeout().unwrap_or(timeout))
+            Err(roll.explain_timeout(arrival).unwrap_or(timeout))
         }
         Err(error) => Err(error),
     }
@@ -148,7 +151,7 @@ impl Roll<'_> {
     }
 
     /// Names the ranks that have not answered the latest call.
-    fn explain_timeout(&mut self) -> Result<Error> {
+    fn explain_timeout(&mut self, arrival: i64) -> Result<Error> {
         let call = self.etcd.next_page(&mut wire::Pages::at(0, Keys::one(self.call_key())))?;
         let call = call.and_then(|mut page| page.pop()).unwrap_or_default();
         let mut missing: BTreeSet<_> = (1..self.size).collect();
@@ -164,7 +167,10 @@ impl Roll<'_> {
             missing.insert(0);
         }
         missing.remove(&self.rank);
-        let cause = format!("{ABSENT}, or does not know the job as {:?}", self.name);
+        let mut cause = format!("{ABSENT}, or does not know the job as {:?}", self.name);
+        if call.mod_revision < arrival && !missing.contains(&0) {
+            cause += "; rank 0 has not written since we came, so it and others may be absent too";
+        }
         Ok(self.etcd.gave_up(missing.into_iter().collect(), cause))
     }
 

@@ -155,3 +155,23 @@ fn number<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
 fn bytes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
     BASE64.decode(String::deserialize(from)?).map_err(de::Error::custom)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_go_on_after_the_last_key_at_one_revision() {
+        let page = |more| json!({ "kvs": [{ "key": encode("b") }], "more": more });
+        let mut pages = Pages::at(7, Keys::between("a".into(), "z".into()));
+
+        pages.advance(&serde_json::from_value(page(true)).unwrap());
+        let next = pages.request().unwrap();
+        assert_eq!(
+            [&next["key"], &next["range_end"], &next["revision"]],
+            [&encode("b\0"), &encode("z"), "7"]
+        );
+        pages.advance(&serde_json::from_value(page(false)).unwrap());
+        assert_eq!(pages.request(), None);
+    }
+}

@@ -62,8 +62,9 @@ fn exchange(
         return Err(Pmix::failed(format!("it knows rank {rank} as rank {}", client.rank())));
     }
     let mut pmix = Pmix { client, size, deadline };
-    let records = pmix.unused_key().and_then(|key| store::gather(&mut pmix, &key, size, record));
-    _ = outcome.send(records);
+    let round = pmix.unused_round();
+    let records = store::gather(&mut pmix, &key_of(round), size, record);
+    _ = outcome.send(if round == 0 { records } else { records.map_err(blame_earlier_round) });
     Ok(())
 }
 
@@ -86,16 +87,27 @@ impl Pmix {
 
     /// A key keeps its first value for the whole step, across programs too. Ranks that have made
     /// the same exchanges arrive at the same new one.
-    fn unused_key(&mut self) -> Result<String> {
-        let mut round = 0_u64;
-        loop {
-            let key = format!("accel.round.{round}");
-            if !matches!(self.client.get(self.client.rank(), &key, 0), Ok(Some(_))) {
-                return Ok(key);
-            }
-            round += 1;
-        }
+    fn unused_round(&self) -> u32 {
+        let is_used = |&round: &u32| {
+            matches!(self.client.get(self.client.rank(), &key_of(round), 0), Ok(Some(_)))
+        };
+        (0..u32::MAX).take_while(is_used).count() as u32
     }
+}
+
+fn key_of(round: u32) -> String {
+    format!("accel.round.{round}")
+}
+
+/// A rank that gave up is a round ahead of one that came late, and a fence cannot be taken back.
+fn blame_earlier_round(mut error: Error) -> Error {
+    const HINT: &str = "; if an earlier exchange in this step failed, PMIx needs a new step";
+    match &mut error {
+        Error::Timeout { cause, .. } => *cause += HINT,
+        Error::Engine { cause, .. } => *cause = format!("{cause}{HINT}").into(),
+        _ => {}
+    }
+    error
 }
 
 impl Store for Pmix {
