@@ -15,6 +15,7 @@ use std::thread;
 use accel_device::sim::Sim;
 use serde_json::json;
 
+use crate::actor::compile;
 use crate::doctor::FAULTY;
 use crate::run::{Ran, devices, run};
 
@@ -169,6 +170,21 @@ fn a_pmi_socket_that_is_silent_spent_mad_or_missing_is_an_error() {
         let ran = job("--exchange --json", &format!("PMI_RANK=0 PMI_SIZE=2 PMI_FD={number}"));
         assert_fails(ran, "not an inherited socket");
     }
+}
+
+#[test]
+fn a_socket_of_the_programs_own_is_not_taken_for_pmis() {
+    let source = "#include <sys/socket.h>
+        #include <fcntl.h>
+        __attribute__((constructor)) static void reuse(void) {
+            int pair[2];
+            socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
+            fcntl(pair[0], F_DUPFD_CLOEXEC, 70);
+        }";
+    let mut command = devices(&["job", "--exchange", "--json"]);
+    command.env("LD_PRELOAD", compile("libreuse.so", source, &["-shared", "-fPIC"]));
+    let ran = run(&mut with_variables(command, "PMI_RANK=0 PMI_SIZE=2 PMI_FD=70"));
+    assert_fails(ran, "not an inherited socket");
 }
 
 fn etcd_at(server: &TcpListener) -> String {

@@ -9,7 +9,7 @@ use accel_device::System;
 use accel_device_job::Job;
 use serde_json::{Value, json};
 
-use crate::cluster::{agreed, assert_fails, driver};
+use crate::cluster::{agreed, assert_fails, driver, wait_until};
 use crate::etcd_server::Etcd;
 use crate::run::{devices, run};
 
@@ -89,14 +89,46 @@ fn a_rank_that_dies_while_it_waits_is_not_listed() {
     let etcd = Etcd::start();
     let pods = Pods::on(&etcd.url);
     let mut ranks = pods.start([0]);
-    etcd.wait_for("job", 0, "GPU");
+    wait_until(|| etcd.control("get accel-device/job/call").is_some_and(|call| !call.is_empty()));
     let mut doomed = Pods { gpu: "3", ..pods }.start([1]).remove(0);
     etcd.wait_for("job", 1, "GPU");
     doomed.kill().and_then(|()| doomed.wait()).unwrap();
     ranks.extend(pods.start([2]));
-    etcd.wait_for("job", 2, "GPU");
+    // It has answered the second call. The dead rank's key then expires, which is no answer.
+    etcd.wait_for("job", 2, r#""Version" : 2"#);
+    etcd.control("del accel-device/job/rank/0000001").unwrap();
     ranks.extend(pods.start([1]));
     pods.assert_lists_its_own(ranks);
+}
+
+#[test]
+#[ignore = "needs the cluster of `cargo xtask job-check`"]
+fn a_follower_reads_the_slots_as_they_were_when_its_own_roll_ended() {
+    let etcd = Etcd::start();
+    let pods = Pods { size: 2, ..Pods::on(&etcd.url) };
+    pods.assert_lists_its_own(pods.start(0..2));
+    // From here on the test plays rank 0.
+    let record = etcd.control("get --print-value-only accel-device/job/rank/0000000").unwrap();
+    let follower = |gpu| {
+        let earlier = etcd.put("job/rank/0000000", record.trim());
+        let rank = Pods { gpu, ..pods }.start([1]);
+        etcd.wait_for("job", 1, &format!("GPU-010{gpu}"));
+        etcd.put("job/call", &format!("done {earlier}"));
+        rank
+    };
+
+    let rank = follower("1");
+    let complete = etcd.put("job/rank/0000000", record.trim());
+    etcd.put("job/rank/0000000", "of a later run");
+    etcd.put("job/call", &format!("done {complete}"));
+    let report = &reports(rank)[0];
+    let uuid = |index: usize| report["devices"][index]["uuid"].as_str().map(|uuid| &uuid[..8]);
+    assert_eq!([uuid(0), uuid(1)], [Some("GPU-0000"), Some("GPU-0101")], "{report:#}");
+
+    let rank = follower("2");
+    let complete = etcd.put("job/rank/0000001", "of a twin");
+    etcd.put("job/call", &format!("done {complete}"));
+    assert_fails(&reports(rank)[0], "another process has taken rank 1", Value::Null);
 }
 
 #[test]

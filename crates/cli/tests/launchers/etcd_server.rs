@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::thread;
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::cluster::{driver, wait_until};
@@ -81,8 +82,18 @@ impl Etcd {
 
     /// The output of `etcdctl`, if it succeeds.
     pub fn control(&self, arguments: &str) -> Option<String> {
+        self.etcdctl(arguments.split(' '))
+    }
+
+    /// Writes a key under `accel-device/`, as a rank would. Returns the revision.
+    pub fn put(&self, key: &str, value: &str) -> u64 {
+        let reply = self.etcdctl(["put", "-wjson", &format!("accel-device/{key}"), value]).unwrap();
+        serde_json::from_str::<Value>(&reply).unwrap()["header"]["revision"].as_u64().unwrap()
+    }
+
+    fn etcdctl<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Option<String> {
         let mut etcdctl = Command::new("etcdctl");
-        etcdctl.args(["--endpoints", &self.url, "--dial-timeout=300ms"]).args(arguments.split(' '));
+        etcdctl.args(["--endpoints", &self.url, "--dial-timeout=300ms"]).args(arguments);
         if self.url.starts_with("https") {
             etcdctl.args(["--cacert=ca.pem", "--cert=client.pem", "--key=client.key"]);
         }
@@ -90,9 +101,9 @@ impl Etcd {
         (ran.code == Some(0)).then_some(ran.stdout)
     }
 
-    /// Waits until a rank of the job `name` has written a record that contains `text`.
+    /// Waits until a rank of the job `name` has a record that contains `text`, or such a field.
     pub fn wait_for(&self, name: &str, rank: usize, text: &str) {
-        let get = format!("get accel-device/{name}/rank/{rank:07}");
+        let get = format!("get -wfields accel-device/{name}/rank/{rank:07}");
         wait_until(|| self.control(&get).is_some_and(|record| record.contains(text)));
     }
 
