@@ -91,6 +91,25 @@ fn a_drop_never_waits_for_the_device() {
 }
 
 #[test]
+fn a_capture_opens_over_blocks_that_wait_for_the_device() {
+    simulated(true, |rig, sim| {
+        let pool = rig.pool(16 * MIB);
+        let stream = pool.create_stream().unwrap();
+        let blocks = [Stream::opaque(&pool), Stream::per_thread(&pool)].map(|other| {
+            let block = pool.alloc(4096).unwrap();
+            block.used_on(&other.unwrap()).unwrap();
+            block
+        });
+        let elsewhere = || {
+            drop(blocks);
+            let _capture = pool.begin_capture(&stream).unwrap();
+            assert_eq!(sim.calls_to("cuCtxSynchronize"), 1);
+        };
+        thread::scope(|scope| _ = scope.spawn(elsewhere));
+    });
+}
+
+#[test]
 fn the_device_is_waited_for_only_when_that_frees_much() {
     for (limit, waits, reserved) in [(1024 * MIB, 9, 64 * MIB), (16 * MIB, 39, 16 * MIB)] {
         simulated(true, |rig, sim| {

@@ -157,7 +157,11 @@ impl Supply {
         let idle = core.default.queue.prepare_capture().and_then(|protection| {
             self.graphs.protection = Some(protection);
             let mut limbo = core.limbo.lock();
-            limbo.waiting.iter().flat_map(|block| &block.uses).try_for_each(Use::synchronize)?;
+            // This device has just been waited for, and the protection refuses another such wait.
+            let here = core.default.queue.place();
+            (limbo.waiting.iter().flat_map(|block| &block.uses))
+                .filter(|each| !(each.needs_device_wait() && each.queue.place() == here))
+                .try_for_each(Use::synchronize)?;
             limbo.free_while(&mut self.litter.blocks, usize::MAX, |_| Ok(true))
         });
         if idle.is_err() {

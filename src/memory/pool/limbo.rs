@@ -54,6 +54,11 @@ impl Use {
         }
     }
 
+    /// Whether only a wait for the whole device can end it.
+    pub(super) fn needs_device_wait(&self) -> bool {
+        matches!(self.until, Until::Open) && self.queue.marks_by_waiting()
+    }
+
     /// Holds later work on `queue` back until this is done.
     pub(super) fn precede(&self, queue: &dyn Queue) -> Result<()> {
         match &self.until {
@@ -162,11 +167,9 @@ impl Core {
     /// The caller holds the supply's lock, so nobody misses the blocks while they are out of limbo.
     /// Limbo's own lock is released, so that no drop waits too.
     pub(super) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
-        let needs_wait =
-            |each: &Use| matches!(each.until, Until::Open) && each.queue.marks_by_waiting();
         let mut blocks = {
             let waiting = &mut self.limbo.lock().waiting;
-            let is_due = waiting.iter().flat_map(|block| &block.uses).any(needs_wait)
+            let is_due = waiting.iter().flat_map(|block| &block.uses).any(Use::needs_device_wait)
                 && waiting.iter().map(|block| block.bytes).sum::<u64>() >= bytes;
             if !is_due {
                 return Ok(());
@@ -177,7 +180,7 @@ impl Core {
         let mut idle = Vec::new();
         let mut uses = blocks.iter_mut().flat_map(|block| &mut block.uses);
         let waited = uses.try_for_each(|each| {
-            if needs_wait(each) {
+            if each.needs_device_wait() {
                 if !idle.contains(&each.queue.place()) {
                     each.queue.synchronize_device()?;
                     idle.push(each.queue.place());
