@@ -21,6 +21,7 @@ use crate::unseen::{Access, Unseen};
 /// - the source of a copy to another GPU;
 /// - a view that is used on another stream than it was taken for;
 /// - a kernel on a stream that did not come from the same `CudaContext`'s `new_stream` or `fork`;
+/// - the first of two kernels that read it, if a thread fills in both builders before it launches;
 /// - two threads' per-thread streams on a buffer of the default stream, with each other.
 ///
 /// After `CudaContext::disable_event_tracking`, all ordering between streams is yours.
@@ -130,7 +131,13 @@ impl<T> Buffer<T> {
         let (home, context) = (&*self.extent.home, self.extent.context());
         let has_events = context.is_managing_stream_synchronization();
         if stream == home || !has_events && threads::follow_each_other(home, stream) {
-            if self.loans.is_empty() { Ordering::None } else { Ordering::Events }
+            // Another handle to the context has the same default stream, but may record no events.
+            let records = !has_events || stream.context().is_managing_stream_synchronization();
+            match (self.loans.is_empty(), records) {
+                (true, _) => Ordering::None,
+                (false, true) => Ordering::Events,
+                (false, false) => Ordering::Wait,
+            }
         } else if !context.is_event_tracking() {
             Ordering::None
         } else if has_events && Arc::ptr_eq(stream.context(), context) {

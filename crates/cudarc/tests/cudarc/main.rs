@@ -44,6 +44,7 @@ on_both!(
         readers_on_many_threads_are_all_waited_for,
         a_dropped_stream_is_still_waited_for,
         a_stream_that_cudarc_does_not_track_is_waited_for,
+        the_default_stream_of_a_second_handle_is_ordered,
         a_per_thread_buffer_may_change_threads,
         a_per_thread_buffer_may_be_written_and_dropped_elsewhere,
         views_for_two_streams_may_be_held_at_once,

@@ -156,6 +156,26 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
     }
 }
 
+pub fn the_default_stream_of_a_second_handle_is_ordered(rig: &Rig) {
+    let ([reader], home) = (rig.streams(), rig.context.default_stream());
+    let twin = CudaContext::new(0).unwrap().default_stream();
+    for (is_read_before, by_view) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (mut buffer, _) = sevens(&rig.allocator(&home), &home);
+        let mut copy = reader.alloc_zeros::<u32>(LEN).unwrap();
+        if is_read_before {
+            reader.memcpy_dtod(&buffer, &mut copy).unwrap();
+        }
+        rig.stall(&home);
+        if by_view {
+            twin.memset_zeros(&mut buffer.as_view_mut(&twin).unwrap()).unwrap();
+        } else {
+            twin.memset_zeros(&mut buffer).unwrap();
+        }
+        reader.memcpy_dtod(&buffer, &mut copy).unwrap();
+        assert_eq!(reader.clone_dtoh(&copy).unwrap(), [0; LEN]);
+    }
+}
+
 pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
     let stream = rig.context.per_thread_stream();
     let allocator = rig.allocator(&stream);
