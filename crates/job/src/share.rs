@@ -38,10 +38,8 @@ fn own_part(place: &Place, platform: PlatformKind, visible: usize) -> Result<Ran
         (PlatformKind::Cuda, Binding::PartOf(gpus)) if ranks > gpus && !place.sharing => {
             return Err(Error::TooManyRanks { ranks, devices: gpus as usize, platform });
         }
-        (PlatformKind::Cuda, Binding::Among(gpus)) => visible < gpus as usize,
-        (PlatformKind::Cuda, Binding::Divided | Binding::PartOf(_)) | (PlatformKind::Host, _) => {
-            true
-        }
+        (PlatformKind::Cuda, Binding::UpTo(gpus)) => visible <= gpus as usize,
+        (PlatformKind::Cuda, Binding::PartOf(_)) | (PlatformKind::Host, _) => true,
         _ => false,
     };
     if takes_all {

@@ -175,17 +175,22 @@ fn an_open_call_of_an_earlier_run_is_not_taken_for_a_live_rank_0() {
 #[ignore = "needs the cluster of `cargo xtask job-check`"]
 fn jobs_whose_master_is_a_loopback_address_meet_only_on_one_machine() {
     let etcd = Etcd::start();
-    let rank = |node: &str, rank: &str, timeout| {
+    let rank = |variables: &str, node: &str, rank: &str, timeout| {
         let mut command = devices(&["job", "--exchange", "--json", "--engine", &etcd.url]);
-        command.args(["--timeout", timeout]).env("SLURMD_NODENAME", node).env("RANK", rank);
-        command.envs([("TORCHELASTIC_RUN_ID", "none"), ("WORLD_SIZE", "2")]);
-        command.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", "29500")]);
+        command.args(["--timeout", timeout]).env("SLURMD_NODENAME", node);
+        let variables = variables.replace("{rank}", rank);
+        command.envs(variables.split(' ').map(|word| word.split_once('=').unwrap()));
         command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
     };
-    let apart = reports(vec![rank("one", "0", "2s"), rank("other", "1", "2s")]);
-    assert_fails(&apart[0], "no word from rank 1", json!([1]));
-    let together = reports(vec![rank("one", "0", "60s"), rank("one", "1", "60s")]);
-    assert_eq!(together[1]["devices"][0]["host"], "one");
+    for job in [
+        "RANK={rank} WORLD_SIZE=2 TORCHELASTIC_RUN_ID=none MASTER_ADDR=127.0.0.1 MASTER_PORT=29500",
+        "TPU_WORKER_ID={rank} TPU_PROCESS_ADDRESSES=localhost:8476,localhost:8477",
+    ] {
+        let apart = reports(vec![rank(job, "one", "0", "2s"), rank(job, "other", "1", "2s")]);
+        assert_fails(&apart[0], "no word from rank 1", json!([1]));
+        let together = reports(vec![rank(job, "one", "0", "60s"), rank(job, "one", "1", "60s")]);
+        assert_eq!(together[1]["devices"][0]["host"], "one");
+    }
 }
 
 #[test]

@@ -135,6 +135,8 @@ fn slurms_own_binding_and_sharing_are_kept() {
     assert_eq!(bound, ["0 cuda:0 1/0", "1 cuda:0 1/1"]);
     let shared = good_run("srun --mpi=pmix -N1 -n4 --ntasks-per-gpu=2", "exchange", "slurm");
     assert_eq!(shared, ["0 cuda:0 1/0", "1 cuda:0 1/0", "2 cuda:0 1/1", "3 cuda:0 1/1"]);
+    let heir = "env SLURMD_TRES_BIND=gpu:per_task:1 srun --mpi=pmix -N1 -n2 --gres=gpu:2";
+    assert_eq!(good_run(heir, "exchange", "slurm"), ON_ONE_NODE[..2]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Kubernetes, and GKE's TPU slices. Neither tells what else runs on this machine.
 
-use super::{Launcher, Place, host_of};
+use super::{Launcher, Place, host_of, is_loopback};
 use crate::Result;
 use crate::environment::{Environment, MAX_SIZE};
 
@@ -30,8 +30,14 @@ pub(super) fn tpu(env: &Environment) -> Result<Option<Place>> {
         1 => (hosts, addresses.split(',').next().map(str::to_owned)),
         _ => (Vec::new(), env.text("MEGASCALE_COORDINATOR_ADDRESS")),
     };
+    let name_is_local = leader.as_ref().is_some_and(|leader| is_loopback(&host_of(leader)));
     let name = leader.map(|leader| format!("tpu.{leader}"));
-    Ok(Some(Place { hosts, name, ..Place::new(Launcher::Tpu, (slice * per_slice + worker, size)) }))
+    Ok(Some(Place {
+        hosts,
+        name,
+        name_is_local,
+        ..Place::new(Launcher::Tpu, (slice * per_slice + worker, size))
+    }))
 }
 
 /// A pod is told its index, and neither the size nor the name of its Job.

@@ -94,11 +94,10 @@ pub(crate) enum Service {
 pub(crate) enum Binding {
     #[default]
     Undivided,
-    Divided,
     /// It has, and the machine's ranks have this many between them.
     PartOf(u32),
-    /// It has if the process sees fewer than these.
-    Among(u32),
+    /// It has if the process sees no more than these.
+    UpTo(u32),
 }
 
 impl Place {
@@ -173,9 +172,7 @@ fn alone(env: &Environment) -> Result<Place> {
     if env.count(SIZE)?.is_some_and(|size| size > 1) {
         return Err(env.missing(RANK, SIZE));
     }
-    // Slurm's own is left over from the step that submitted this script.
-    let has_server =
-        env.text("PMIX_NAMESPACE").is_some_and(|name| !name.starts_with("slurm.pmix."));
+    let has_server = env.has("PMIX_NAMESPACE") && !slurm::is_left_over(env, "PMIX_NAMESPACE");
     let stray = stray(env).or(has_server.then_some("PMIX_NAMESPACE"));
     Ok(Place { local: Some((0, 1)), stray, ..Place::new(Launcher::None, (0, 1)) })
 }

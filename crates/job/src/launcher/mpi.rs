@@ -1,6 +1,6 @@
 //! The launchers of Open MPI and MPICH.
 
-use super::{Launcher, Place, Service, local_place};
+use super::{Launcher, Place, Service, local_place, slurm};
 use crate::Result;
 use crate::environment::Environment;
 
@@ -23,11 +23,15 @@ pub(super) fn hydra(env: &Environment) -> Result<Option<Place>> {
     if !env.has("MPI_LOCALRANKID") {
         return Ok(None);
     }
-    plain_pmi(env)?.ok_or_else(|| env.missing("PMI_RANK", "MPI_LOCALRANKID")).map(Some)
+    pmi(env)?.ok_or_else(|| env.missing("PMI_RANK", "MPI_LOCALRANKID")).map(Some)
 }
 
-/// Hydra, or another launcher that speaks as it does.
+/// Another launcher that speaks as Hydra does.
 pub(super) fn plain_pmi(env: &Environment) -> Result<Option<Place>> {
+    if slurm::is_left_over(env, "PMI_JOBID") { Ok(None) } else { pmi(env) }
+}
+
+fn pmi(env: &Environment) -> Result<Option<Place>> {
     let Some((rank, size)) = env.index_of("PMI_RANK", "PMI_SIZE")? else { return Ok(None) };
     Ok(Some(Place {
         local: local_place(env, "MPI_LOCALRANKID", "MPI_LOCALNRANKS", Some(size))?,

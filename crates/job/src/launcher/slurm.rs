@@ -1,5 +1,7 @@
 //! A Slurm step, which is what `srun` starts.
 
+use std::collections::BTreeSet;
+
 use super::{Binding, Launcher, Place, Service, host_list};
 use crate::Result;
 use crate::environment::Environment;
@@ -31,7 +33,7 @@ pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
             .map(|job| format!("slurm.{cluster}.{job}.{step}.{restarts}")),
         service: service(env, step, rank, size)?,
         binding: binding(env)?,
-        sharing: gpu_bind(env, "single:").is_some_and(|tasks| tasks != "1"),
+        sharing: asks_to_share(env),
         ..Place::new(Launcher::Slurm, (rank, size))
     }))
 }
@@ -96,17 +98,49 @@ fn service(env: &Environment, step: u32, rank: u32, size: u32) -> Result<Option<
     }
 }
 
+/// Whether `name` holds a `job.step` of another job: the one whose step submitted this script.
+pub(super) fn is_left_over(env: &Environment, name: &str) -> bool {
+    let job_of = |id: String| {
+        let (job, _step) = id.trim_start_matches("slurm.pmix.").split_once('.')?;
+        job.parse::<u32>().ok()
+    };
+    let ours = env.number("SLURM_JOB_ID").ok().flatten();
+    env.text(name).and_then(job_of).zip(ours).is_some_and(|(theirs, ours)| theirs != ours)
+}
+
+/// The number of GPUs that Slurm gave this task.
+fn own_gpus(env: &Environment) -> Option<u32> {
+    env.text("SLURM_STEP_GPUS").map(|list| list.split(',').count() as u32)
+}
+
 fn binding(env: &Environment) -> Result<Binding> {
-    let on_node = env.number("SLURM_GPUS_ON_NODE")?;
-    let own = env.text("SLURM_STEP_GPUS").map(|list| list.split(',').count() as u32);
-    let is_bound = |kinds: &[&str]| kinds.iter().any(|kind| gpu_bind(env, kind).is_some());
-    Ok(match (own, on_node) {
-        _ if is_bound(&["per_task:", "single:"]) => Binding::Divided,
-        (Some(own), Some(all)) if own < all => Binding::PartOf(all),
-        _ if is_bound(&["map_gpu:", "mask_gpu:"]) => Binding::Divided,
-        (None, Some(all)) => Binding::Among(all),
+    Ok(match (own_gpus(env), env.number("SLURM_GPUS_ON_NODE")?, most_bound(env)) {
+        (Some(own), Some(all), _) if own < all => Binding::PartOf(all),
+        // An unbound step inherits the binding of the one that it came from, but sees more GPUs.
+        (_, _, Some(most)) => Binding::UpTo(most),
+        (None, Some(all), None) => Binding::UpTo(all.saturating_sub(1)),
         _ => Binding::Undivided,
     })
+}
+
+/// The most GPUs that the binding gives a task, if it gives the tasks different ones.
+fn most_bound(env: &Environment) -> Option<u32> {
+    // As in `0x3*2,0xc`, where the star repeats an entry.
+    let entries = |kind| {
+        let list = gpu_bind(env, kind)?;
+        let entries = list.split(',').filter_map(|entry| entry.split('*').next());
+        Some(entries.map(str::to_owned).collect::<BTreeSet<_>>()).filter(|set| set.len() > 1)
+    };
+    let bits = |mask: &String| u128::from_str_radix(mask.trim_start_matches("0x"), 16).ok();
+    (gpu_bind(env, "per_task:").and_then(|count| count.parse().ok()))
+        .or_else(|| gpu_bind(env, "single:").map(|_| 1))
+        .or_else(|| entries("map_gpu:").map(|_| 1))
+        .or_else(|| entries("mask_gpu:")?.iter().filter_map(bits).map(u128::count_ones).max())
+}
+
+fn asks_to_share(env: &Environment) -> bool {
+    gpu_bind(env, "single:").is_some_and(|tasks| tasks != "1")
+        && own_gpus(env).is_none_or(|own| own == 1)
 }
 
 /// What follows `kind`, as in `gpu:per_task:1` from `--gpus-per-task`, or `gpu:single:2` from

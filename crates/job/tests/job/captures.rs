@@ -62,6 +62,18 @@ fn the_engine_too_comes_from_the_winner_or_the_error_says_what_would_give_one() 
 }
 
 #[test]
+fn a_script_that_a_step_submits_is_one_process() {
+    let script = "ENVIRONMENT=BATCH SLURM_JOB_ID=999 SLURM_GTIDS=0 SLURM_PROCID=0 SLURM_LOCALID=0";
+    for name in ["srun-none", "srun-pmi2", "srun-pmix"] {
+        assert_eq!(place(captured(name, script)), "none 0/1 0/1", "{name}");
+        let (job, engine) = (captured(name, script).unwrap(), "auto".parse().unwrap());
+        job.exchange(&bare().build(), engine, Duration::ZERO).unwrap();
+    }
+    let hydra = format!("{script} MPI_LOCALRANKID=0 MPI_LOCALNRANKS=1");
+    assert_eq!(place(captured("srun-pmi2", &hydra)), "hydra 2/4 0/1");
+}
+
+#[test]
 fn a_batch_script_and_an_allocations_shell_need_no_engine() {
     for name in ["sbatch-no-srun", "salloc-interactive"] {
         let (job, engine) = (captured(name, "").unwrap(), "auto".parse().unwrap());

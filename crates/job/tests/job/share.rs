@@ -57,6 +57,41 @@ fn a_map_that_gives_ranks_one_gpu_needs_sharing() {
     assert_eq!(ordinals(shared, 1).unwrap(), [0]);
 }
 
+/// Local rank 1 of 3, with the variables that Slurm 22.05 sets for such a binding.
+fn bound(bind: &str, own: &str, on_node: u32) -> Result<Vec<u32>> {
+    let changes =
+        format!("SLURMD_TRES_BIND=gpu:{bind} SLURM_STEP_GPUS={own} SLURM_GPUS_ON_NODE={on_node}");
+    ordinals(captured("srun-gpus-per-task", &changes), own.split(',').count())
+}
+
+#[test]
+fn no_binding_of_more_ranks_than_gpus_passes_unasked() {
+    for (bind, on_node) in
+        [("map_gpu:0", 1), ("map_gpu:0*2,0", 1), ("single:1", 2), ("per_task:1", 2)]
+    {
+        let refused = bound(bind, "0", on_node);
+        assert!(
+            matches!(refused, Err(Error::TooManyRanks { ranks: 3, .. })),
+            "{bind}: {refused:?}"
+        );
+    }
+    assert_eq!(bound("single:3", "0", 1).unwrap(), [0]);
+}
+
+#[test]
+fn a_binding_that_divides_nothing_or_was_inherited_leaves_the_division_to_us() {
+    for bind in ["mask_gpu:0xf", "per_task:1", "single:2", "map_gpu:3,1", "mask_gpu:0x3*2,0xc"] {
+        assert_eq!(bound(bind, "0,1,2,3", 4).unwrap(), [1], "{bind}");
+    }
+    assert!(matches!(bound("single:2", "0,1", 2), Err(Error::TooManyRanks { .. })));
+}
+
+#[test]
+fn a_binding_is_believed_where_the_count_for_the_node_is_the_tasks_own() {
+    assert_eq!(bound("map_gpu:0,1,2", "1", 1).unwrap(), [0]);
+    assert_eq!(bound("mask_gpu:0x3,0xc,0x30", "2,3", 2).unwrap(), [0, 1]);
+}
+
 #[test]
 fn torchrun_divides_what_slurm_gave_its_agent() {
     assert_eq!(ordinals(captured("srun-torchrun", "SLURM_GPUS_ON_NODE=4"), 2).unwrap(), [1]);

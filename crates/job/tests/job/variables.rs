@@ -58,6 +58,10 @@ fn world_size_alone_is_not_torchrun_and_is_not_left_to_run_alone() {
     for stray in ["SLURM_PROCID", "TPU_WORKER_ID", "MEGASCALE_NUM_SLICES", "PMIX_NAMESPACE"] {
         assert_blames(exchange(job(&format!("{stray}=2"))), stray);
     }
+    for kept in ["", "SLURM_JOB_ID=7"] {
+        let filtered = job(&format!("{kept} PMIX_NAMESPACE=slurm.pmix.7.0 PMIX_RANK=2"));
+        assert_blames(exchange(filtered), "PMIX_NAMESPACE");
+    }
     assert_blames(exchange(job("JOB_COMPLETION_INDEX=0")), "ACCEL_JOB_SIZE");
     assert_blames(exchange(job("ACCEL_JOB_ENGINE=redis")), "ACCEL_JOB_ENGINE");
 }
