@@ -1,20 +1,19 @@
 #!/usr/bin/env bash
-# Usage, as root: cluster.sh --install | cluster.sh COMMAND...
+# Usage, as root: cluster.sh --install PACKAGE... | cluster.sh COMMAND...
 #
 # Runs COMMAND beside a Slurm of two nodes with four placeholder GPUs each, in network, PID and mount
 # namespaces of its own. Nothing can be reached from there, and every process ends with COMMAND.
-# --install fetches Debian's Slurm, Open MPI, MPICH and etcd, and leaves their services off.
+# Slurm starts only if WITH_SLURM is set. --install takes Debian's packages, and leaves their
+# services off.
 set -euo pipefail
 
-readonly PACKAGES=(etcd-client etcd-server iproute2 libpmix-dev mpich munge openmpi-bin openssl
-    slurm-client slurm-wlm-basic-plugins slurmctld slurmd strace)
 declare -rA SERVICES=([etcd-server]=etcd [munge]=munge [slurmctld]=slurmctld [slurmd]=slurmd)
 readonly POLICY=/usr/sbin/policy-rc.d
 readonly DIR=/run/cluster
 
 install_packages() {
     local package missing=()
-    for package in "${PACKAGES[@]}"; do
+    for package in "$@"; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done
@@ -105,17 +104,18 @@ both_nodes_are_idle() {
 }
 
 case $1 in
---install) install_packages ;;
+--install) install_packages "${@:2}" ;;
 --inside)
     shift
     make_machine
-    start_slurm
+    [[ -z $WITH_SLURM ]] || start_slurm
     export ACCEL_CLUSTER=1 TMPDIR=$DIR/tmp OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     # This shell stays, as the process that reaps orphans.
     "$@" || exit
     ;;
 *)
-    exec env -i PATH="$PATH:/usr/sbin" unshare --net --uts --ipc --mount --pid --fork --kill-child \
+    exec env -i PATH="$PATH:/usr/sbin" WITH_SLURM="${WITH_SLURM-}" \
+        unshare --net --uts --ipc --mount --pid --fork --kill-child \
         --mount-proc bash "$0" --inside "$@"
     ;;
 esac

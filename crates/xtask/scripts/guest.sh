@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Usage: guest.sh CACHE_DIR TEST_PROGRAM ARGUMENT...
+# Usage: guest.sh CACHE_DIR --fetch | guest.sh CACHE_DIR TEST_PROGRAM ARGUMENT...
 #
 # Runs a test program as root in a virtual machine with no network, which has CUSE and two devices
-# bound to vfio-pci, in groups 1 and 2. Debian's kernel and QEMU are unpacked into CACHE_DIR and
-# not installed. The processor is emulated, so KVM is not needed.
+# bound to vfio-pci, in groups 1 and 2. --fetch unpacks Debian's kernel and QEMU into CACHE_DIR, and
+# installs nothing. The processor is emulated, so KVM is not needed.
 set -euo pipefail
 
 readonly cache=$1 program=$2
@@ -21,11 +21,12 @@ qemu_packages() {
 }
 
 unpack_packages() {
-    local kernel qemu archive
+    local kernel qemu packages archive
+    qemu=$(qemu_packages)
     kernel=$(apt-cache depends linux-image-amd64 | sed -n 's/^ *Depends: //p')
-    mapfile -t qemu < <(qemu_packages)
+    mapfile -t packages < <(grep . <<<"$qemu")
     (cd "$scratch" && apt-get -qq -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" \
-        download "$kernel" busybox-static "${qemu[@]}")
+        download "$kernel" busybox-static "${packages[@]}")
     rm -rf "$cache.partial"
     mkdir -p "$cache.partial"
     for archive in "$scratch"/*.deb; do dpkg-deb --extract "$archive" "$cache.partial"; done
@@ -43,7 +44,10 @@ add_module() {
     cp "$file" "$root/modules/"
 }
 
-[[ -d $cache ]] || unpack_packages
+if [[ $program == --fetch ]]; then
+    [[ -d $cache ]] || unpack_packages
+    exit
+fi
 
 readonly root=$scratch/root
 mkdir -p "$root"/{bin,dev,etc,modules,proc,sys,tmp}

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use crate::registry::{ask, require_program};
+
 #[derive(Clone, Copy)]
 pub enum Package {
     /// A pinned requirement for pip.
@@ -17,16 +19,20 @@ pub enum Package {
     Rust { version: &'static str, targets: &'static [&'static str] },
     /// A package of Debian 12's non-free area, which keeps each one on its driver branch.
     Debian(&'static str),
+    /// A pinned program of crates.io, as `NAME@VERSION`. It is compiled into `bin`.
+    Program(&'static str),
 }
 
 impl Package {
     /// The folder of `cache` that holds the package's files, fetched if it is not there yet.
+    ///
+    /// The error is [`Unavailable`](crate::skip::Unavailable) if the package cannot be had.
     pub fn fetch(self, sh: &Shell, cache: &Path) -> Result<PathBuf> {
         let name = match self {
-            Self::Pip(name) | Self::Conda(name) | Self::Debian(name) => name,
+            Self::Pip(name) | Self::Conda(name) | Self::Debian(name) | Self::Program(name) => name,
             Self::Rust { version, .. } => &format!("rust={version}"),
         };
-        let dir = cache.join(name.replace("==", "-").replace('=', "-"));
+        let dir = cache.join(name.replace("==", "-").replace(['=', '@'], "-"));
         if dir.exists() {
             return Ok(dir);
         }
@@ -37,8 +43,7 @@ impl Package {
         eprintln!("fetching {name}");
         match self {
             Self::Pip(_) => from_pip(sh, name, &partial),
-            Self::Conda(_) => from_conda(sh, [name], &partial)
-                .context("this needs micromamba; --without-conda skips what does"),
+            Self::Conda(_) => from_conda(sh, [name], &partial),
             Self::Rust { version, targets } => {
                 let host = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
                 let targets = targets.iter().copied().chain([host.as_str()]);
@@ -46,6 +51,7 @@ impl Package {
                 from_conda(sh, std.chain([name.to_owned()]), &partial)
             }
             Self::Debian(_) => from_debian(sh, name, &partial),
+            Self::Program(_) => from_crates_io(sh, name, &partial),
         }
         .with_context(|| format!("cannot fetch {name}"))?;
         fs::rename(&partial, &dir)?;
@@ -54,22 +60,27 @@ impl Package {
 }
 
 fn from_pip(sh: &Shell, requirement: &str, dir: &Path) -> Result<()> {
-    cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary=:all: --target {dir}")
+    require_program("pip3")?;
+    ask(cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary=:all: --target {dir}")
         .arg("--no-compile")
         .arg(requirement)
         .env("PIP_ROOT_USER_ACTION", "ignore")
-        .env("PIP_DISABLE_PIP_VERSION_CHECK", "1")
-        .quiet()
-        .run()?;
-    Ok(())
+        .env("PIP_DISABLE_PIP_VERSION_CHECK", "1"))
 }
 
 fn from_conda(sh: &Shell, specs: impl IntoIterator<Item: AsRef<OsStr>>, dir: &Path) -> Result<()> {
-    cmd!(sh, "micromamba create --quiet --yes --no-deps --prefix {dir} {specs...}")
-        .args(["--override-channels", "--channel=conda-forge"])
-        .quiet()
-        .run()?;
-    Ok(())
+    require_program("micromamba")?;
+    // `--quiet` would also hide the reason for a failure.
+    ask(cmd!(sh, "micromamba create --yes --no-deps --prefix {dir} {specs...}")
+        .args(["--override-channels", "--channel=conda-forge"]))
+}
+
+/// Compiles without optimisation, which would cost far more time than it saves.
+fn from_crates_io(sh: &Shell, program: &str, dir: &Path) -> Result<()> {
+    ask(cmd!(sh, "cargo install --locked --debug --root {dir} {program}")
+        .args(["--config", "profile.dev.package.'*'.opt-level=0"])
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_INCREMENTAL", "0"))
 }
 
 /// Downloads from the machine's own mirror, with sources and lists apart from the system's.
@@ -96,8 +107,8 @@ fn from_debian(sh: &Shell, package: &str, dir: &Path) -> Result<()> {
         format!("-oDir::Cache={root}"),
         "-oAcquire::Retries=3".to_owned(),
     ];
-    cmd!(sh, "apt-get -qq {options...} update").quiet().run()?;
-    cmd!(sh, "apt-get -qq {options...} download {package}").quiet().run()?;
+    ask(cmd!(sh, "apt-get -qq {options...} update"))?;
+    ask(cmd!(sh, "apt-get -qq {options...} download {package}"))?;
 
     let mut files = sh.read_dir(".")?.into_iter();
     let archive = files.find(|file| file.extension().is_some_and(|it| it == "deb"));

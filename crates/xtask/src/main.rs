@@ -10,15 +10,19 @@ mod job_check;
 mod package;
 mod peers;
 mod ptx;
+mod registry;
+mod release;
+mod skip;
 mod tpu_check;
 mod vendor;
 
+use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xshell::Shell;
+use xshell::{Cmd, Shell};
 
 /// Maintenance tasks of the workspace.
 #[derive(Parser)]
@@ -60,11 +64,24 @@ enum Task {
     CrossCheck,
     /// Package the crates, and install and use them outside the checkout
     PackageCheck,
+    /// Check that the library crates keep the API of the last release
+    ReleaseCheck {
+        /// What to run [default: everything]
+        parts: Vec<release::Part>,
+    },
     /// Measure the pool beside XLA's and PyTorch's real allocators (needs pip and g++)
     BenchPeers {
         /// Sections and options for the benchmark; `-- --help` lists them [default: all sections]
         #[arg(allow_hyphen_values = true, value_name = "SECTION")]
         args: Vec<String>,
+    },
+    /// Run a registry's client for a script. Exits 77, having recorded a skip, if it is refused
+    #[command(hide = true)]
+    Obtain {
+        /// The check that needs the package
+        check: String,
+        #[arg(last = true, required = true)]
+        client: Vec<OsString>,
     },
     /// The part of vendor-check that runs inside a namespace
     #[command(hide = true)]
@@ -75,16 +92,15 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    match run(Task::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let outcome = run(Task::parse());
+    skip::print_closing_list();
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
-fn run(task: Task) -> Result<()> {
+fn run(task: Task) -> Result<ExitCode> {
     let sh = Shell::new()?;
     sh.change_dir(workspace_root());
     match task {
@@ -95,12 +111,24 @@ fn run(task: Task) -> Result<()> {
         Task::GpuBundle { dir, profile } => {
             gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?, &profile)
         }
-        Task::PtxCheck => ptx::check(&sh),
-        Task::CrossCheck => cross::check(&sh),
+        Task::PtxCheck => skip::if_unavailable("ptx-check", ptx::check(&sh)).map(drop),
+        Task::CrossCheck => skip::if_unavailable("cross-check", cross::check(&sh)).map(drop),
         Task::PackageCheck => package::check(&sh),
+        Task::ReleaseCheck { parts } => release::check(&sh, &parts),
         Task::BenchPeers { args } => peers::bench(&sh, &args),
+        Task::Obtain { check, client } => {
+            return obtain(&check, sh.cmd(&client[0]).args(&client[1..]));
+        }
         Task::ProbeDriver(probe) => probe.run(),
         Task::ProbeNvml { library } => vendor::probe_nvml(&library),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn obtain(check: &str, client: Cmd) -> Result<ExitCode> {
+    match skip::if_unavailable(check, registry::ask(client))? {
+        Some(()) => Ok(ExitCode::SUCCESS),
+        None => Ok(ExitCode::from(77)),
     }
 }
 

@@ -1,14 +1,15 @@
 //! Runs the tests of holders, claims, the lock and diagnosis that need more than a compiler.
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::cargo::{self, Program};
 use crate::fetch::Package;
+use crate::registry::{ask, require_program};
+use crate::skip::Report;
 
 const TESTS: Program =
     Program { name: "holders", selection: &["--package=accel-device", "--test=holders"] };
@@ -17,7 +18,10 @@ const CLI_TESTS: Program =
     Program { name: "cli", selection: &["--package=accel-device-cli", "--test=cli"] };
 
 /// The older one removes its lock file as it exits, and the newer one leaves it.
-const LIBTPU: [Package; 2] = [Package::Pip("libtpu==0.0.17"), Package::Pip("libtpu==0.0.55")];
+const LIBTPU: [(&str, Package); 2] = [
+    ("older libtpu", Package::Pip("libtpu==0.0.17")),
+    ("newer libtpu", Package::Pip("libtpu==0.0.55")),
+];
 /// What libtpu would otherwise ask a metadata server.
 const LIBTPU_VARIABLES: [(&str, &str); 3] = [
     ("TPU_SKIP_MDS_QUERY", "1"),
@@ -42,45 +46,78 @@ pub enum Part {
 
 pub fn run(sh: &Shell, parts: &[Part]) -> Result<()> {
     let parts = if parts.is_empty() { Part::value_variants() } else { parts };
-    let (tests, target_dir) = (TESTS.build(sh, "dev")?, cargo::target_dir(sh)?);
-    let mut failed = Vec::new();
+    let target_dir = cargo::target_dir(sh)?;
+    let checker = Checker {
+        sh,
+        tests: TESTS.build(sh, "dev")?,
+        cache: target_dir.join("vendor"),
+        target_dir,
+    };
+    let mut report = Report::new("tpu-check");
     for part in parts {
-        if let Err(error) = part.run(sh, &tests, &target_dir) {
-            eprintln!("{error:#}");
-            failed.push(part);
+        match part {
+            Part::Root => report.add("root", checker.root()),
+            Part::Guest => report.add("guest", checker.guest()),
+            Part::TpuInfo => report.add("tpu-info", checker.tpu_info()),
+            Part::Libtpu => {
+                for (name, package) in LIBTPU {
+                    report.add(name, checker.libtpu(package));
+                }
+            }
+            Part::SystemCalls => report.add("system-calls", checker.system_calls()),
         }
     }
-    ensure!(failed.is_empty(), "these parts failed: {failed:?}");
-    Ok(())
+    report.finish()
 }
 
-impl Part {
-    fn run(self, sh: &Shell, tests: &Path, target_dir: &Path) -> Result<()> {
-        let cache = target_dir.join("vendor");
-        // libtpu calls a cloud's metadata server, and tpu-info stops at a process it cannot read.
-        let isolated = || {
-            cmd!(sh, "sh crates/xtask/scripts/isolate.sh {target_dir}")
-                .args(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
-                .arg(tests)
-        };
-        let (command, filter) = match self {
-            Self::Root if cmd!(sh, "id -u").read()? == "0" => (sh.cmd(tests), "root::"),
-            Self::Root => (cmd!(sh, "sudo {tests}"), "root::"),
-            Self::Guest => {
-                (cmd!(sh, "bash crates/xtask/scripts/guest.sh {cache}/guest {tests}"), "guest::")
-            }
-            Self::TpuInfo => {
-                (isolated().env("ACCEL_TPU_INFO", TPU_INFO.fetch(sh, &cache)?), "peers::tpu_info")
-            }
-            Self::SystemCalls => (sh.cmd(CLI_TESTS.build(sh, "dev")?), "system_calls::"),
-            Self::Libtpu => {
-                let fetch =
-                    |package: Package| Ok(package.fetch(sh, &cache)?.join("libtpu/libtpu.so"));
-                let libraries = LIBTPU.into_iter().map(fetch).collect::<Result<Vec<PathBuf>>>()?;
-                let command = isolated().env("ACCEL_LIBTPU", env::join_paths(libraries)?);
-                (command.envs(LIBTPU_VARIABLES), "peers::libtpu")
-            }
-        };
-        Ok(command.args(["--ignored", "--test-threads=1", filter]).quiet().run()?)
+struct Checker<'a> {
+    sh: &'a Shell,
+    /// The program of `tests/holders`.
+    tests: PathBuf,
+    target_dir: PathBuf,
+    cache: PathBuf,
+}
+
+impl Checker<'_> {
+    fn root(&self) -> Result<String> {
+        let Self { sh, tests, .. } = self;
+        let sudo = (cmd!(sh, "id -u").read()? != "0").then_some("sudo");
+        run_tests(cmd!(sh, "env {sudo...} {tests}"), "root::")
     }
+
+    fn guest(&self) -> Result<String> {
+        let Self { sh, tests, cache, .. } = self;
+        let script = || cmd!(sh, "bash crates/xtask/scripts/guest.sh {cache}/guest");
+        ask(script().arg("--fetch")).context("cannot fetch Debian's kernel and QEMU")?;
+        run_tests(script().arg(tests), "guest::")
+    }
+
+    fn tpu_info(&self) -> Result<String> {
+        let package = TPU_INFO.fetch(self.sh, &self.cache)?;
+        run_tests(self.isolated().env("ACCEL_TPU_INFO", package), "peers::tpu_info")
+    }
+
+    fn libtpu(&self, package: Package) -> Result<String> {
+        let library = package.fetch(self.sh, &self.cache)?.join("libtpu/libtpu.so");
+        let tests = self.isolated().env("ACCEL_LIBTPU", library).envs(LIBTPU_VARIABLES);
+        run_tests(tests, "peers::libtpu")
+    }
+
+    fn system_calls(&self) -> Result<String> {
+        require_program("strace")?;
+        run_tests(self.sh.cmd(CLI_TESTS.build(self.sh, "dev")?), "system_calls::")
+    }
+
+    /// libtpu calls a cloud's metadata server, and tpu-info stops at a process it cannot read.
+    fn isolated(&self) -> Cmd<'_> {
+        let Self { sh, tests, target_dir, .. } = self;
+        cmd!(sh, "sh crates/xtask/scripts/isolate.sh {target_dir}")
+            .args(["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
+            .arg(tests)
+    }
+}
+
+fn run_tests(tests: Cmd, filter: &str) -> Result<String> {
+    tests.args(["--ignored", "--test-threads=1", filter]).quiet().run()?;
+    Ok(format!("the tests that match `{filter}`"))
 }
