@@ -24,7 +24,8 @@ pub fn a_kernel_runs_on_pool_memory(rig: &Rig) {
 }
 
 pub fn bad_ptx_gives_the_compilers_log(rig: &Rig) {
-    match rig.device.load_ptx(&PTX.replace(".target", ".targe")) {
+    // The header stays whole: a driver may refuse a bad one before its compiler writes any log.
+    match rig.device.load_ptx(&PTX.replace("ld.u32 word,", "ld.u32 {word,")) {
         Err(Error::Ptx { cause, log, .. }) => assert!(cause.code == 218 && !log.is_empty()),
         other => panic!("{other:?}"),
     }
