@@ -4,7 +4,7 @@ use std::sync::{Arc, Barrier};
 use std::thread;
 
 use accel_device_cudarc::{Allocator, Buffer};
-use cudarc::driver::{CudaContext, CudaStream, DevicePtr};
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, PinnedHostSlice};
 
 use crate::rig::{LEN, Rig, assert_all};
 
@@ -18,26 +18,56 @@ const READS: [Read; 4] = [
     |rig, stream, from, to| rig.add(stream, from, to, 0),
 ];
 
+/// Pinned sources for copies. A copy from pageable memory may wait for its stream, which would let
+/// a stall run out and hide a missing fence.
+///
+/// Allocating or freeing pinned memory may wait too, so a test makes this first and drops it last.
+struct Pinned(PinnedHostSlice<u32>);
+
+impl Pinned {
+    fn new(rig: &Rig) -> Self {
+        // SAFETY: every word is written below.
+        let mut rows = unsafe { rig.context.alloc_pinned(10 * LEN) }.unwrap();
+        for (row, value) in rows.as_mut_slice().unwrap().chunks_mut(LEN).zip(0..) {
+            row.fill(value);
+        }
+        Self(rows)
+    }
+
+    /// A plain slice, since cudarc's event on a pinned one would order the streams that read it.
+    fn all(&self, digit: u32) -> &[u32] {
+        &self.0.as_slice().unwrap()[digit as usize * LEN..][..LEN]
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // A failure shows again when the rig synchronises.
+        _ = self.0.context().synchronize();
+    }
+}
+
 /// Frees `buffer`, and at once overwrites its memory on its own stream.
 fn reuse(allocator: &Allocator, home: &CudaStream, buffer: Buffer<u32>, address: u64) {
     drop(buffer);
     assert_eq!(allocator.alloc_zeros::<u32>(LEN).unwrap().device_ptr(home).0, address);
 }
 
-fn sevens(allocator: &Allocator, home: &CudaStream) -> (Buffer<u32>, u64) {
-    let buffer = allocator.clone_htod(&[7; LEN]).unwrap();
+fn sevens(pinned: &Pinned, allocator: &Allocator, home: &CudaStream) -> (Buffer<u32>, u64) {
+    let buffer = allocator.clone_htod(pinned.all(7)).unwrap();
     let address = buffer.device_ptr(home).0;
     (buffer, address)
 }
 
 fn hand_round(rig: &Rig, read: Read) {
+    let pinned = Pinned::new(rig);
     let streams: [_; 3] = rig.streams();
     let allocator = rig.allocator(&streams[0]);
-    let [mut one, mut other] = [1, 2].map(|value| allocator.clone_htod(&[value; LEN]).unwrap());
+    let [mut one, mut other] = [1, 2].map(|value| allocator.clone_htod(pinned.all(value)).unwrap());
     for (turn, stream) in (0..).zip([1, 0, 2, 1, 1, 0, 0, 2]) {
         let (writer, reader) = (&streams[stream], &streams[(stream + 1) % 3]);
         rig.stall(writer);
-        writer.memcpy_htod(&[turn; LEN], &mut one).unwrap();
+        writer.memcpy_htod(pinned.all(turn), &mut one).unwrap();
         read(rig, reader, &one, &mut other);
         writer.memset_zeros(&mut one).unwrap();
         assert_all(&streams[0], &other, turn);
@@ -53,11 +83,12 @@ pub fn kernels_on_other_streams_are_ordered(rig: &Rig) {
 }
 
 pub fn memory_is_not_reused_under_any_reader(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let [home, slow, quick] = rig.streams();
     let allocator = rig.allocator(&home);
     for read in READS {
         let mut copies = [&slow, &quick].map(|on| rig.allocator(on).alloc_zeros(LEN).unwrap());
-        let (buffer, address) = sevens(&allocator, &home);
+        let (buffer, address) = sevens(&pinned, &allocator, &home);
         rig.stall(&slow);
         read(rig, &slow, &buffer, &mut copies[0]);
         read(rig, &quick, &buffer, &mut copies[1]);
@@ -67,12 +98,13 @@ pub fn memory_is_not_reused_under_any_reader(rig: &Rig) {
 }
 
 pub fn readers_on_many_threads_are_all_waited_for(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let ([home], streams, gate) = (rig.streams(), rig.streams::<4>(), Barrier::new(4));
     let (allocator, readers) =
         (rig.allocator(&home), streams.each_ref().map(|on| rig.allocator(on)));
     for read in READS.into_iter().cycle().take(12) {
         let mut copies = readers.each_ref().map(|reader| reader.alloc_zeros(LEN).unwrap());
-        let (buffer, address) = sevens(&allocator, &home);
+        let (buffer, address) = sevens(&pinned, &allocator, &home);
         thread::scope(|scope| {
             for (stream, copy) in streams.iter().zip(&mut copies) {
                 scope.spawn(|| {
@@ -88,11 +120,12 @@ pub fn readers_on_many_threads_are_all_waited_for(rig: &Rig) {
 }
 
 pub fn a_dropped_stream_is_still_waited_for(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let home = rig.context.default_stream();
     let allocator = rig.allocator(&home);
     for read in READS {
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
-        let (buffer, address) = sevens(&allocator, &home);
+        let (buffer, address) = sevens(&pinned, &allocator, &home);
         let [only] = rig.streams();
         rig.stall(&only);
         read(rig, &only, &buffer, &mut copy);
@@ -105,10 +138,11 @@ pub fn a_dropped_stream_is_still_waited_for(rig: &Rig) {
 }
 
 pub fn views_for_two_streams_may_be_held_at_once(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let [home, slow, quick] = rig.streams();
     let allocator = rig.allocator(&home);
     let mut copies = [&slow, &quick].map(|on| rig.allocator(on).alloc_zeros(LEN).unwrap());
-    let (buffer, address) = sevens(&allocator, &home);
+    let (buffer, address) = sevens(&pinned, &allocator, &home);
     let views = [&slow, &quick].map(|stream| buffer.as_view(stream).unwrap());
     rig.stall(&slow);
     slow.memcpy_dtod(&views[0], &mut copies[0]).unwrap();
@@ -118,6 +152,7 @@ pub fn views_for_two_streams_may_be_held_at_once(rig: &Rig) {
 }
 
 pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     // A second handle to the context counts its streams apart from the first.
     let unseen = CudaContext::new(0).unwrap().new_stream().unwrap();
     let home = rig.context.default_stream();
@@ -125,11 +160,11 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
     let writer = |is_new| if is_new { rig.context.new_stream().unwrap() } else { home.clone() };
     for (read, has_streams) in READS[..3].iter().flat_map(|read| [(read, false), (read, true)]) {
         let writer = writer(has_streams);
-        let (mut buffer, address) = sevens(&allocator, &home);
+        let (mut buffer, address) = sevens(&pinned, &allocator, &home);
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
         rig.stall(&writer);
         writer.memset_zeros(&mut copy).unwrap();
-        writer.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+        writer.memcpy_htod(pinned.all(8), &mut buffer).unwrap();
         read(rig, &unseen, &buffer, &mut copy);
         rig.stall(&unseen);
         read(rig, &unseen, &buffer, &mut copy);
@@ -137,18 +172,19 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
         assert_all(&home, &copy, 8);
 
         rig.stall(&unseen);
-        read(rig, &unseen, &allocator.clone_htod(&[9; LEN]).unwrap(), &mut copy);
+        read(rig, &unseen, &allocator.clone_htod(pinned.all(9)).unwrap(), &mut copy);
         unseen.memset_zeros(&mut copy.as_view_mut(&unseen).unwrap()).unwrap();
         assert_all(&home, &copy, 0);
     }
 
     // With no second buffer, whose own waits would hide a missing one.
     for has_streams in [false, true] {
-        let (writer, (mut buffer, address)) = (writer(has_streams), sevens(&allocator, &home));
+        let (writer, (mut buffer, address)) =
+            (writer(has_streams), sevens(&pinned, &allocator, &home));
         let mut theirs = unseen.alloc_zeros(LEN).unwrap();
         rig.stall(&writer);
         writer.memset_zeros(&mut buffer).unwrap();
-        unseen.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+        unseen.memcpy_htod(pinned.all(8), &mut buffer).unwrap();
         rig.stall(&unseen);
         unseen.memcpy_dtod(&buffer.as_view(&unseen).unwrap(), &mut theirs).unwrap();
         reuse(&allocator, &home, buffer, address);
@@ -157,10 +193,11 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
 }
 
 pub fn the_default_stream_of_a_second_handle_is_ordered(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let ([reader], home) = (rig.streams(), rig.context.default_stream());
     let twin = CudaContext::new(0).unwrap().default_stream();
     for (is_read_before, by_view) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (mut buffer, _) = sevens(&rig.allocator(&home), &home);
+        let (mut buffer, _) = sevens(&pinned, &rig.allocator(&home), &home);
         let mut copy = reader.alloc_zeros::<u32>(LEN).unwrap();
         if is_read_before {
             reader.memcpy_dtod(&buffer, &mut copy).unwrap();
@@ -177,12 +214,13 @@ pub fn the_default_stream_of_a_second_handle_is_ordered(rig: &Rig) {
 }
 
 pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let stream = rig.context.per_thread_stream();
     let allocator = rig.allocator(&stream);
     for read in READS {
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
         rig.stall(&stream);
-        let (buffer, address) = sevens(&allocator, &stream);
+        let (buffer, address) = sevens(&pinned, &allocator, &stream);
         thread::scope(|scope| {
             scope.spawn(|| {
                 let refusal = allocator.alloc_zeros::<u8>(1).unwrap_err().to_string();
@@ -198,17 +236,18 @@ pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
 }
 
 pub fn a_per_thread_buffer_may_be_written_and_dropped_elsewhere(rig: &Rig) {
+    let pinned = Pinned::new(rig);
     let home = rig.context.per_thread_stream();
     let allocator = rig.allocator(&home);
     rig.stall(&home);
-    let (mut buffer, _) = sevens(&allocator, &home);
+    let (mut buffer, _) = sevens(&pinned, &allocator, &home);
     thread::scope(|scope| _ = scope.spawn(|| home.memset_zeros(&mut buffer).unwrap()));
     assert_all(&home, &buffer, 0);
     drop(buffer);
 
-    let ([other], (mut buffer, address)) = (rig.streams(), sevens(&allocator, &home));
+    let ([other], (mut buffer, address)) = (rig.streams(), sevens(&pinned, &allocator, &home));
     rig.stall(&other);
-    other.memcpy_htod(&[8; LEN], &mut buffer).unwrap();
+    other.memcpy_htod(pinned.all(8), &mut buffer).unwrap();
     thread::spawn(|| drop(buffer)).join().unwrap();
     assert_eq!(allocator.alloc_zeros::<u32>(LEN).unwrap().device_ptr(&home).0, address);
 }
