@@ -283,6 +283,16 @@ driver_functions! {
         handle: *mut CUmemGenericAllocationHandle,
         address: *mut ::core::ffi::c_void,
     ) -> CUresult;
+    pub fn cuMemGetAllocationPropertiesFromHandle(
+        properties: *mut CUmemAllocationProp,
+        handle: CUmemGenericAllocationHandle,
+    ) -> CUresult;
+    pub fn cuMemExportToShareableHandle(
+        shareable: *mut ::core::ffi::c_void,
+        handle: CUmemGenericAllocationHandle,
+        kind: CUmemAllocationHandleType,
+        flags: ::core::ffi::c_ulonglong,
+    ) -> CUresult;
     pub fn cuDeviceCanAccessPeer(
         can_access: *mut ::core::ffi::c_int,
         device: CUdevice,

@@ -206,9 +206,14 @@ pub const CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: CUdevice_attr
 pub const CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: CUdevice_attribute = 103;
 pub const CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED: CUdevice_attribute = 110;
 pub const CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: CUdevice_attribute = 115;
+pub const CU_DEVICE_ATTRIBUTE_NUMA_CONFIG: CUdevice_attribute = 130;
+pub const CU_DEVICE_ATTRIBUTE_NUMA_ID: CUdevice_attribute = 131;
 pub const CU_DEVICE_ATTRIBUTE_MPS_ENABLED: CUdevice_attribute = 133;
 pub const CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID: CUdevice_attribute = 134;
 pub type CUdevice_attribute = ::core::ffi::c_uint;
+pub const CU_DEVICE_NUMA_CONFIG_NONE: CUdeviceNumaConfig = 0;
+pub const CU_DEVICE_NUMA_CONFIG_NUMA_NODE: CUdeviceNumaConfig = 1;
+pub type CUdeviceNumaConfig = ::core::ffi::c_uint;
 pub const CU_COMPUTEMODE_DEFAULT: CUcomputemode = 0;
 pub const CU_COMPUTEMODE_PROHIBITED: CUcomputemode = 2;
 pub const CU_COMPUTEMODE_EXCLUSIVE_PROCESS: CUcomputemode = 3;
