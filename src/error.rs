@@ -84,7 +84,8 @@ pub enum Error {
         fault: crate::AddressFault,
     },
 
-    /// The call would wait for the device, which breaks the graph capture that is under way.
+    /// The call would break a graph capture that is under way, or would be recorded into one that
+    /// was not [declared](crate::Pool::begin_capture).
     #[error("this cannot be done while a graph is being captured")]
     Capturing,
 

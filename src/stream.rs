@@ -85,7 +85,7 @@ impl Stream {
     /// If the driver fails.
     pub fn wait(&self, event: &Event) -> Result<()> {
         let queue = self.queue()?;
-        event.0.as_deref().map_or(Ok(()), |marker| queue.wait(marker))
+        event.0.as_deref().map_or(Ok(()), |marker| queue.wait_anyway(marker))
     }
 
     #[inline]
@@ -111,11 +111,11 @@ impl Stream {
         &*self.arena.queue
     }
 
-    /// Queues `work` in order with all other work on the blocks that it accesses.
+    /// Records `work` if this stream is capturing, and otherwise queues it in order.
     pub(crate) fn enqueue(
         &self,
         accesses: &[Access<'_>],
-        work: impl FnOnce(&dyn Queue) -> Result<()>,
+        mut work: impl FnMut(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let queue = self.queue()?;
         if self.pool.is_capturing() && queue.is_capturing()? {
@@ -124,7 +124,22 @@ impl Stream {
             accesses.iter().for_each(|access| access.block.pin_to_graph(&**queue));
             return work(&**queue);
         }
-        in_order(queue, accesses, || work(&**queue))
+        self.enqueue_in_order(accesses, work)
+    }
+
+    /// Queues `work` in order with all other work on the blocks that it accesses. A capturing
+    /// stream refuses it, since the pool would not know to keep those blocks for the graph.
+    pub(crate) fn enqueue_in_order(
+        &self,
+        accesses: &[Access<'_>],
+        mut work: impl FnMut(&dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        let queue = self.queue()?;
+        // Before the fences, which would break a capture that was not declared.
+        if queue.is_capturing()? {
+            return Err(Error::Capturing);
+        }
+        in_order(queue, accesses, || queue.outside_capture(&mut || work(&**queue)))
     }
 }
 

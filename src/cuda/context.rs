@@ -2,15 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
 use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallError, Library};
-use parking_lot::{Mutex, RwLock};
 
 use super::Gpu;
+use super::capture::{CaptureGate, Declaration, OpenCapture};
 use super::driver::Driver;
 use crate::memory::queue::Place;
 use crate::{Error, Result};
@@ -32,7 +31,7 @@ pub(super) struct Context {
     pub(super) device: CUdevice,
     pub(super) ordinal: c_int,
     raw: Handle<CUcontext>,
-    capturing: &'static RwLock<bool>,
+    capture_gate: &'static CaptureGate,
     /// A sticky error, or the driver's shutdown. No call is made after either.
     fatal: OnceLock<CallError>,
 }
@@ -47,7 +46,7 @@ impl Context {
             device: gpu.handle,
             ordinal: gpu.ordinal as c_int,
             raw: Handle(raw),
-            capturing: capture_flag(gpu),
+            capture_gate: CaptureGate::of(gpu),
             fatal: OnceLock::new(),
         }))
     }
@@ -116,41 +115,35 @@ impl Context {
         }
     }
 
-    /// Waits for all streams, unless that would break a capture that any pool has declared.
-    pub(super) fn synchronize(&self) -> Result<()> {
+    /// Makes `calls`, which could break a capture, as [`CaptureGate::pass`] does.
+    pub(super) fn gated<T>(
+        &self,
+        calls: impl FnOnce(Option<Declaration>) -> Result<T>,
+    ) -> Result<T> {
+        // A forked child must not meet the gate's lock.
         self.driver.api()?;
-        // Held through the wait, so that no capture opens under it.
-        let capturing = self.capturing.read();
-        if *capturing { Err(Error::Capturing) } else { self.synchronize_anyway() }
+        self.capture_gate.pass(calls)
     }
 
-    pub(super) fn prepare_capture(&self) -> Result<OpenCapture> {
+    /// Waits for all streams, unless that would break a capture that any pool has declared.
+    pub(super) fn synchronize(&self) -> Result<()> {
+        self.gated(|capture| match capture {
+            Some(_) => Err(Error::Capturing),
+            None => self.synchronize_anyway(),
+        })
+    }
+
+    /// Opens `declaration`, and then waits for all streams.
+    pub(super) fn declare_capture(&self, declaration: Declaration) -> Result<OpenCapture> {
         self.driver.api()?;
-        if std::mem::replace(&mut *self.capturing.write(), true) {
-            return Err(Error::Capturing);
-        }
-        let open = OpenCapture(self.capturing);
+        let open = self.capture_gate.declare(declaration)?;
         self.synchronize_anyway().map(|()| open)
     }
 
-    fn synchronize_anyway(&self) -> Result<()> {
+    /// Waits for all streams, even at the cost of a capture.
+    pub(super) fn synchronize_anyway(&self) -> Result<()> {
         // SAFETY: the call has no arguments.
         self.enter(|api| unsafe { api.cuCtxSynchronize() })
-    }
-}
-
-/// Whether a declared capture is open on `gpu`: one flag for the whole process.
-fn capture_flag(gpu: &Gpu) -> &'static RwLock<bool> {
-    static FLAGS: Mutex<BTreeMap<(usize, CUdevice), &RwLock<bool>>> = Mutex::new(BTreeMap::new());
-    let key = (ptr::from_ref(gpu.driver).addr(), gpu.handle);
-    FLAGS.lock().entry(key).or_insert_with(|| Box::leak(Box::default()))
-}
-
-pub(super) struct OpenCapture(&'static RwLock<bool>);
-
-impl Drop for OpenCapture {
-    fn drop(&mut self) {
-        *self.0.write() = false;
     }
 }
 

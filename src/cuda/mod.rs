@@ -1,5 +1,6 @@
 //! NVIDIA GPUs, through the CUDA driver API.
 
+mod capture;
 mod context;
 mod diagnosis;
 mod discovery;

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::capture::Declaration;
 use super::context::Context;
 use super::queue::CudaQueue;
 use crate::memory::queue::{Location, Marker, Place, Queue};
@@ -41,6 +42,10 @@ impl Queue for OpaqueQueue {
 
     fn synchronize_device(&self) -> Result<()> {
         self.0.synchronize()
+    }
+
+    fn declare_capture(&self) -> Result<Box<dyn Send>> {
+        Ok(Box::new(self.0.declare_capture(Declaration::new(None, false))?))
     }
 
     unsafe fn copy(&self, _: Location, _: Location, _: u64) -> Result<()> {

@@ -7,8 +7,9 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use accel_device_sys::cuda::{self as cu, CUstream};
+use accel_device_sys::cuda::{self as cu, CUresult, CUstream};
 
+use super::capture::Declaration;
 use super::context::{Context, Handle};
 use super::event::{CudaEvent, Owner};
 use crate::memory::queue::{Location, Marker, Place, Queue};
@@ -45,6 +46,57 @@ impl CudaQueue {
         if self.is_capturing()? { Err(Error::Capturing) } else { Ok(()) }
     }
 
+    /// Makes `calls` on the stream, unless another thread's declared capture may begin under them.
+    fn unless_reserved<T>(
+        &self,
+        calls: impl FnOnce(Option<Declaration>) -> Result<T>,
+    ) -> Result<T> {
+        self.context.gated(|capture| {
+            if capture.is_some_and(|capture| capture.reserves(self.raw.0)) {
+                return Err(Error::Capturing);
+            }
+            calls(capture)
+        })
+    }
+
+    /// Like [`CudaQueue::unless_reserved`], for calls that may be meant as part of the capture.
+    fn in_or_outside_capture<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.is_capturing()? { calls() } else { self.unless_reserved(|_| calls()) }
+    }
+
+    /// Records an event that belongs to no capture.
+    ///
+    /// While one is declared, any stream may join it between our check and our record. The record
+    /// does it no harm, but a query or a wait would, so such an event is given up.
+    fn record_outside_capture(
+        &self,
+        stream: CUstream,
+        capture: Option<Declaration>,
+    ) -> Result<CudaEvent> {
+        self.refuse_in_capture()?;
+        // SAFETY: callers pass `self.handle()`, which is live and of this context.
+        let event = unsafe { CudaEvent::record(&self.context, stream) }?;
+        if capture.is_some() {
+            self.refuse_in_capture()?;
+            // The capture may also have ended again.
+            event.is_reached().map_err(as_capturing)?;
+        }
+        Ok(event)
+    }
+
+    /// Waits on the device where it can, and otherwise on the host.
+    fn queue_wait(&self, marker: &dyn Marker) -> Result<()> {
+        let event = CudaEvent::of(marker)
+            .filter(|event| ptr::eq(event.context.driver, self.context.driver));
+        match (self.handle(), event) {
+            (Some(stream), Some(event)) => {
+                // SAFETY: both are live, and of this driver.
+                self.context.enter(|api| unsafe { api.cuStreamWaitEvent(stream, event.raw.0, 0) })
+            }
+            _ => marker.synchronize(),
+        }
+    }
+
     /// The handle, if it means this stream on this thread. `self` keeps it alive.
     fn handle(&self) -> Option<CUstream> {
         match self.kind {
@@ -71,14 +123,17 @@ impl Queue for CudaQueue {
     }
 
     fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
-        self.refuse_in_capture()?;
-        self.mark_anyway()
+        let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
+        let event = self.unless_reserved(|capture| self.record_outside_capture(stream, capture))?;
+        Ok(Some(Arc::new(event)))
     }
 
     fn mark_anyway(&self) -> Result<Option<Arc<dyn Marker>>> {
         let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
         // SAFETY: the stream is live, and of this context.
-        Ok(Some(Arc::new(unsafe { CudaEvent::record(&self.context, stream) }?)))
+        let event =
+            self.in_or_outside_capture(|| unsafe { CudaEvent::record(&self.context, stream) })?;
+        Ok(Some(Arc::new(event)))
     }
 
     fn marks_by_waiting(&self) -> bool {
@@ -86,41 +141,53 @@ impl Queue for CudaQueue {
     }
 
     fn wait(&self, marker: &dyn Marker) -> Result<()> {
-        let event = CudaEvent::of(marker)
-            .filter(|event| ptr::eq(event.context.driver, self.context.driver));
-        match (self.handle(), event) {
-            (Some(stream), Some(event)) => {
-                // SAFETY: both are live, and of this driver.
-                self.context.enter(|api| unsafe { api.cuStreamWaitEvent(stream, event.raw.0, 0) })
-            }
-            _ => marker.synchronize(),
-        }
+        self.context.gated(|capture| match capture {
+            Some(_) => marker.synchronize(),
+            None => self.queue_wait(marker),
+        })
+    }
+
+    fn wait_anyway(&self, marker: &dyn Marker) -> Result<()> {
+        self.in_or_outside_capture(|| self.queue_wait(marker))
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.refuse_in_capture()?;
-        match self.handle() {
-            Some(stream) => {
-                // SAFETY: the stream is live.
-                self.context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) })
+        let Some(stream) = self.handle() else { return self.context.synchronize() };
+        self.unless_reserved(|capture| {
+            if capture.is_some() {
+                return self.record_outside_capture(stream, capture)?.synchronize();
             }
-            None => self.context.synchronize(),
-        }
+            self.refuse_in_capture()?;
+            // SAFETY: the stream is live.
+            self.context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) })
+        })
     }
 
     fn synchronize_device(&self) -> Result<()> {
         self.context.synchronize()
     }
 
-    fn prepare_capture(&self) -> Result<Box<dyn Send>> {
-        Ok(Box::new(self.context.prepare_capture()?))
+    fn declare_capture(&self) -> Result<Box<dyn Send>> {
+        let declaration = match self.kind {
+            // It cannot capture, so it only stands for a stream that the pool does not know.
+            Kind::Legacy => Declaration::new(None, false),
+            Kind::PerThread(_) => Declaration::new(None, true),
+            Kind::Owned => Declaration::new(Some(self.raw.0), false),
+            Kind::Borrowed { .. } => Declaration::new(Some(self.raw.0), false),
+        };
+        Ok(Box::new(self.context.declare_capture(declaration)?))
+    }
+
+    fn outside_capture(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.unless_reserved(|_| work())
     }
 
     fn is_capturing(&self) -> Result<bool> {
         let Some(stream) = self.handle() else { return Ok(false) };
         let mut status = cu::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: the stream is live, and the pointer is valid for the write.
-        self.context.enter(|api| unsafe { api.cuStreamIsCapturing(stream, &mut status) })?;
+        (self.context.enter(|api| unsafe { api.cuStreamIsCapturing(stream, &mut status) }))
+            .map_err(as_capturing)?;
         Ok(status != cu::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
@@ -149,6 +216,19 @@ impl Queue for CudaQueue {
                 _ => api.cuMemcpyAsync(target, source, bytes, stream),
             }
         })
+    }
+
+    unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
+        // A stream that cannot be waited for is never given the caller's memory.
+        self.synchronize()?;
+        // SAFETY: the caller vouches for the ranges until this returns, which is after a wait.
+        let queued = unsafe { self.copy(from, to, bytes) };
+        let waited = self.synchronize();
+        if waited.is_err() && self.synchronize().is_err() {
+            // A broken capture is the lesser harm. If this fails too, the GPU has stopped working.
+            _ = self.context.synchronize_anyway();
+        }
+        queued.and(waited)
     }
 
     unsafe fn fill(&self, address: u64, bytes: u64, pattern: &[u8]) -> Result<()> {
@@ -184,6 +264,17 @@ impl Queue for CudaQueue {
                 }
             }
         })
+    }
+}
+
+/// Two statuses say only that a capture is in the way: the legacy stream's while a blocking stream
+/// captures, and that of an event that was recorded in a capture.
+fn as_capturing(error: Error) -> Error {
+    const STATUSES: [CUresult; 2] =
+        [CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, CUresult::CUDA_ERROR_CAPTURED_EVENT];
+    match error {
+        Error::Driver(failure) if STATUSES.contains(&CUresult(failure.code)) => Error::Capturing,
+        other => other,
     }
 }
 

@@ -18,7 +18,8 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// If the two differ in size, or this stream cannot reach the block.
+    /// If the two differ in size, this stream cannot reach the block, or the driver fails. The copy
+    /// is no longer running then either.
     #[doc(alias = "cuMemcpyHtoD")]
     pub fn upload<'a, T: Pod>(&self, from: &[T], to: impl Into<SliceMut<'a>>) -> Result<()> {
         let to = Slice::from(to.into());
@@ -37,7 +38,8 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// If the two differ in size, or this stream cannot reach the block.
+    /// If the two differ in size, this stream cannot reach the block, or the driver fails. The copy
+    /// is no longer running then either.
     #[doc(alias = "cuMemcpyDtoH")]
     pub fn download<'a, T: Pod>(&self, from: impl Into<Slice<'a>>, to: &mut [T]) -> Result<()> {
         let from = from.into();
@@ -112,16 +114,10 @@ impl Stream {
         if !self.has_work(bytes, [from, to])? {
             return Ok(());
         }
-        if self.queue()?.is_capturing()? {
-            return Err(Error::Capturing);
-        }
-        self.enqueue(&[block], |queue| {
-            // SAFETY: the places were checked, `enqueue` orders the block, and the wait below
-            // ends the use of the host memory.
-            let queued = unsafe { queue.copy(from, to, bytes) };
-            // A device that cannot be waited for in either way has stopped working.
-            let done = queue.synchronize().inspect_err(|_| _ = queue.synchronize_device());
-            queued.and(done)
+        self.enqueue_in_order(&[block], |queue| {
+            // SAFETY: the places were checked, `enqueue_in_order` orders the block, and the host
+            // memory is the copy's until this returns.
+            unsafe { queue.copy_and_wait(from, to, bytes) }
         })
     }
 

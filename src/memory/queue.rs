@@ -57,9 +57,15 @@ pub(crate) trait Queue: Any + Send + Sync {
         false
     }
 
-    /// Holds later work back until `marker` is reached.
+    /// Holds later work back until `marker` is reached. While a capture is declared, the calling
+    /// thread waits in the queue's place, since a capture cannot wait for work outside it.
     fn wait(&self, marker: &dyn Marker) -> Result<()> {
         marker.synchronize()
+    }
+
+    /// Like [`Queue::wait`], for a caller who may mean to do so within a capture.
+    fn wait_anyway(&self, marker: &dyn Marker) -> Result<()> {
+        self.wait(marker)
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -71,10 +77,15 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(())
     }
 
-    /// Waits for the whole device. Until the result is dropped, any other such wait then fails, and
-    /// does not break a capture.
-    fn prepare_capture(&self) -> Result<Box<dyn Send>> {
+    /// Declares that this queue is about to capture, and waits for the whole device. Until the
+    /// result is dropped, calls that would break the capture fail with [`Error::Capturing`].
+    fn declare_capture(&self) -> Result<Box<dyn Send>> {
         Ok(Box::new(()))
+    }
+
+    /// Calls `work`, which queues work here, unless a graph could record that in place of running it.
+    fn outside_capture(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        work()
     }
 
     /// Whether work given to it is being recorded into a graph, and not run.
@@ -87,6 +98,16 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// Both ranges are in this queue's place, on the host or on a device of the same driver. They
     /// do not overlap, and until the copy is done they stay valid and nothing races with it.
     unsafe fn copy(&self, from: Location, to: Location, bytes: u64) -> Result<()>;
+
+    /// Like [`Queue::copy`], but the copy has ended when this returns, even with an error.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Queue::copy`], until this returns.
+    unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges, and this queue finishes work as it gets it.
+        unsafe { self.copy(from, to, bytes) }
+    }
 
     /// Writes `pattern` over and over.
     ///

@@ -71,7 +71,7 @@ macro_rules! cuda_sources {
             an_opaque_stream_is_fenced_after_it_is_destroyed,
             a_graph_keeps_its_memory,
             a_capture_survives_a_full_pool_and_other_threads,
-        });
+        }, streams::{random_work_among_captures_keeps_its_data});
     };
 }
 

@@ -1,5 +1,6 @@
 //! Memory that passes between streams.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crate::copies::{stall, stall_for};
@@ -68,6 +69,21 @@ pub fn random_work_on_several_threads_keeps_its_data(rig: &Rig) {
         workload.finish();
     }
     assert_eq!(pool.stats().pages_moved > 0, rig.maps_pages);
+    pool.trim().unwrap();
+    assert_eq!((pool.stats().in_use, pool.stats().reserved), (0, 0));
+}
+
+pub fn random_work_among_captures_keeps_its_data(rig: &Rig) {
+    let pool = rig.pool(48 * MIB);
+    for seed in 0..3 {
+        let (pinned, kernels, driver) =
+            (Some(rig.pinned(8 * MIB)), rig.kernels(), Some(rig.driver()));
+        let workload = Workload { pinned, kernels, driver, ..Workload::new(&pool, MIB) };
+        let errors = workload.run_on_threads(4, seed, 600);
+        assert!(errors.is_empty(), "{errors:?}");
+        assert!(workload.graphs_launched.load(Ordering::Relaxed) > 0);
+        workload.finish();
+    }
     pool.trim().unwrap();
     assert_eq!((pool.stats().in_use, pool.stats().reserved), (0, 0));
 }

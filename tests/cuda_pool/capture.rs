@@ -52,6 +52,35 @@ fn what_would_wait_for_a_capturing_stream_is_refused() {
 }
 
 #[test]
+fn an_undeclared_capture_records_no_work_on_the_pools_blocks() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(16 * MIB);
+        let stream = pool.create_stream().unwrap();
+        let (mut own, other) = (pool.alloc_on(&stream, 4).unwrap(), pool.alloc(4).unwrap());
+        Graph::capture(rig.driver(), &stream, || {
+            let attempts = [stream.fill(&mut own, 1u32), stream.copy(&other, &mut own)];
+            assert!(attempts.iter().all(|it| matches!(it, Err(Error::Capturing))), "{attempts:?}");
+        });
+    });
+}
+
+#[test]
+fn other_threads_go_on_with_streams_outside_it() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(16 * MIB);
+        let [stream, one, two] = [(); 3].map(|()| pool.create_stream().unwrap());
+        let (mut from, mut to) = (pool.alloc_on(&one, 4).unwrap(), pool.alloc(4).unwrap());
+        let work = || {
+            one.fill(&mut from, 5u32).unwrap();
+            two.copy(&from, &mut to).unwrap();
+            assert_eq!(words(&pool.default_stream(), &to), [5]);
+        };
+        let _capture = pool.begin_capture(&stream).unwrap();
+        Graph::capture(rig.driver(), &stream, || thread::scope(|scope| _ = scope.spawn(work)));
+    });
+}
+
+#[test]
 fn drops_from_elsewhere_neither_break_it_nor_lose_memory() {
     simulated(true, |rig, _| {
         let (pool, own, pinned) = (rig.pool(16 * MIB), rig.pool(2 * MIB), rig.pinned(2 * MIB));

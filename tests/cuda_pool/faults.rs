@@ -1,6 +1,6 @@
 //! Races, failing driver calls and ruined contexts.
 
-use std::thread;
+use std::{ptr, thread};
 
 use accel_device::sim::Sim;
 use accel_device::{Error, Pool};
@@ -8,7 +8,7 @@ use accel_device::{Error, Pool};
 use crate::support::kernels::Kernels;
 use crate::support::rig::{Rig, simulated};
 use crate::support::workload::Workload;
-use crate::support::{MIB, message};
+use crate::support::{MIB, message, words};
 
 const OUT_OF_MEMORY: u32 = 2;
 const UNKNOWN: u32 = 999;
@@ -70,6 +70,51 @@ fn any_failing_call_leaves_regions_sound() {
 #[test]
 fn any_failing_call_leaves_threads_sound() {
     fail_each_call(true, 3, 50);
+}
+
+/// With pinned memory on the host's side, the driver's copies are asynchronous.
+#[test]
+fn a_failed_upload_or_download_has_ended() {
+    let sim = Sim::new();
+    let rig = Rig::on(&sim, true);
+    let (pool, other) = (rig.pool(16 * MIB), rig.pool(16 * MIB));
+    let stream = pool.create_stream().unwrap();
+    let (mut block, mut pinned) = (pool.alloc(4).unwrap(), rig.pinned(2 * MIB).alloc(4).unwrap());
+    let view = pinned.host_slice_mut::<u32>().unwrap();
+
+    let mut attempt = |case: &str, inject: &dyn Fn()| {
+        stream.upload(&[7u32], &mut block).unwrap();
+        view[0] = 1;
+        inject();
+        let downloaded = stream.download(&block, view);
+        sim.heal();
+        // SAFETY: the pointer comes from a reference.
+        let read = |view: &[u32]| unsafe { ptr::read_volatile(&view[0]) };
+        let on_return = read(view);
+        stream.synchronize().unwrap();
+        assert_eq!(read(view), on_return, "{case}");
+
+        view[0] = 2;
+        inject();
+        let uploaded = stream.upload(view, &mut block);
+        sim.heal();
+        view[0] = 3;
+        assert_ne!(words(&stream, &block), [3], "{case}");
+        usize::from(downloaded.is_err()) + usize::from(uploaded.is_err())
+    };
+    // A capture forbids the wait for the whole device.
+    for is_capturing in [false, true] {
+        let _capture = is_capturing.then(|| other.begin_capture(&other.default_stream()).unwrap());
+        let waits = ["cuStreamSynchronize", "cuEventSynchronize", "cuCtxSynchronize"];
+        let fail_waits = || waits.iter().for_each(|wait| sim.fail_function(wait, UNKNOWN));
+        assert_eq!(attempt("every wait", &fail_waits), 2);
+        // Each on a new thread, since a failed pop leaves the context on its thread's stack.
+        let failures = (1..150).map(|call| {
+            let fail_one = || attempt(&format!("call {call}"), &|| sim.fail_call(call, UNKNOWN));
+            thread::scope(|scope| scope.spawn(fail_one).join().unwrap())
+        });
+        assert!(failures.sum::<usize>() > 40);
+    }
 }
 
 #[test]

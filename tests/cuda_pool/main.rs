@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod capture;
+mod capture_races;
 mod drivers;
 mod faults;
 mod lifetimes;

@@ -1,11 +1,14 @@
 //! Seeded random work on several streams, which knows what every block must hold.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use accel_device::{Allocation, Error, Pool, Result, Stream};
+use accel_device_sys::cuda::Library;
 use fastrand::Rng;
 
+use super::graph::Graph;
 use super::kernels::Kernels;
 use super::samples;
 
@@ -14,6 +17,9 @@ pub struct Workload {
     /// Where a third of the blocks come from, if given.
     pub pinned: Option<Pool>,
     pub kernels: Option<Kernels>,
+    /// If given, threads also capture graphs through it, and use their per-thread streams.
+    pub driver: Option<&'static Library>,
+    pub graphs_launched: AtomicU32,
     pub largest_block: u64,
     /// Threads take blocks from here and put them back, so blocks change hands.
     pub blocks: Mutex<Vec<Stamped>>,
@@ -32,17 +38,25 @@ impl Workload {
             pool: pool.clone(),
             pinned: None,
             kernels: None,
+            driver: None,
+            graphs_launched: AtomicU32::new(0),
             largest_block,
             blocks: Mutex::default(),
         }
     }
 
-    /// Returns the errors that it met and went on from, other than running out of memory.
+    /// Returns the errors that it met and went on from, other than running out of memory and
+    /// giving way to a capture.
     pub fn run(&self, seed: u64, steps: usize) -> Vec<Error> {
         let mut rng = Rng::with_seed(seed);
         let mut streams = vec![self.pool.default_stream()];
+        streams.extend(self.driver.map(|_| Stream::per_thread(&self.pool).unwrap()));
         let errors = (0..steps).filter_map(|_| self.step(&mut rng, &mut streams).err());
-        errors.filter(|error| !matches!(error, Error::OutOfMemory(_))).collect()
+        let is_expected = |error: &Error| match error {
+            Error::Capturing => self.driver.is_some(),
+            _ => matches!(error, Error::OutOfMemory(_)),
+        };
+        errors.filter(|error| !is_expected(error)).collect()
     }
 
     pub fn run_on_threads(&self, threads: u64, seed: u64, steps: usize) -> Vec<Error> {
@@ -61,6 +75,13 @@ impl Workload {
     }
 
     fn step(&self, rng: &mut Rng, streams: &mut Vec<Stream>) -> Result<()> {
+        if let Some(driver) = self.driver
+            && rng.u32(..40) == 0
+        {
+            // The first is the legacy stream, which cannot capture.
+            let stream = &streams[rng.usize(1..streams.len())];
+            return self.derive_in_graph(rng, driver, stream);
+        }
         let stream = &streams[rng.usize(..streams.len())];
         match rng.u32(..100) {
             0..35 => {
@@ -132,6 +153,36 @@ impl Workload {
         }?;
         new.word = old.word.map(|word| word.wrapping_add(addend));
         Ok(new)
+    }
+
+    /// A new block, written from an old one through scratch memory by a graph.
+    fn derive_in_graph(
+        &self,
+        rng: &mut Rng,
+        driver: &'static Library,
+        stream: &Stream,
+    ) -> Result<()> {
+        let Some(old) = self.take(rng) else { return Ok(()) };
+        // It waits for the device, so the graph runs after all earlier work on `old`.
+        let _scope = self.pool.begin_capture(stream)?;
+        let record = || {
+            let mut scratch = self.pool.alloc_on(stream, old.block.len())?;
+            stream.copy(&old.block, &mut scratch)?;
+            // Other threads get their turn while the stream is capturing.
+            std::thread::sleep(Duration::from_micros(200));
+            let mut new = self.pool.alloc_on(stream, old.block.len())?;
+            stream.copy(&scratch, &mut new).map(|()| new)
+        };
+        let mut recorded = None;
+        let graph = Graph::capture(driver, stream, || recorded = Some(record()));
+        let block = recorded.unwrap()?;
+
+        // SAFETY: the scope keeps the scratch memory, and the other two blocks outlast the wait.
+        unsafe { graph.launch(stream) };
+        stream.synchronize().unwrap();
+        self.graphs_launched.fetch_add(1, Ordering::Relaxed);
+        self.put(Stamped { block, pinned: false, word: old.word });
+        Ok(())
     }
 
     fn take(&self, rng: &mut Rng) -> Option<Stamped> {

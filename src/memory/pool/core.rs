@@ -159,7 +159,7 @@ impl Core {
         }
         drop((state, ledger));
 
-        uses.iter_mut().for_each(Use::close_if_cheap);
+        uses.iter_mut().for_each(Use::close_dropped);
         // Dropped once the lock is released, since they may hold a stream's last reference.
         let mut freed = Vec::new();
         self.limbo.lock().hold(Held { arena, chunk, bytes, uses }, &mut freed);

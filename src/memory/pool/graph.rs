@@ -15,6 +15,7 @@ use super::core::Core;
 use super::limbo::{Held, Use};
 use super::remains::Remains;
 use super::supply::Supply;
+use crate::memory::queue::Queue;
 use crate::{Error, Result, Stream};
 
 /// An open graph capture, from [`Pool::begin_capture`].
@@ -59,6 +60,9 @@ impl Pool {
     /// block allocated or dropped meanwhile, on any stream, goes to the [`GraphMemory`]. Older
     /// blocks that the graph uses and that are not dropped in the scope are yours to keep alive.
     ///
+    /// Begin and end the capture on this thread. Other threads cannot break it through this crate:
+    /// what would wait for `stream`, or run on it outside the graph, gives [`Error::Capturing`].
+    ///
     /// ```
     /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
     /// let stream = pool.create_stream()?;
@@ -75,13 +79,16 @@ impl Pool {
     ///
     /// [`Error::Capturing`] if this pool, or another on its GPU, has a capture open already.
     pub fn begin_capture(&self, stream: &Stream) -> Result<Capture> {
-        self.arena_of(stream)?.origin.check()?;
+        let arena = self.arena_of(stream)?;
+        arena.origin.check()?;
         let core = self.core();
-        core.with_supply(|supply| supply.open_capture(core))?;
+        core.with_supply(|supply| supply.open_capture(core, &*arena.queue))?;
         Ok(Capture(GraphMemory { pool: self.clone(), graph: None }))
     }
 
-    pub(crate) fn is_capturing(&self) -> bool {
+    /// Whether a [`Capture`] of this pool is open. A layer that hands blocks to safe code can use
+    /// it to refuse a capture that was not declared.
+    pub fn is_capturing(&self) -> bool {
         self.core().capturing.load(Ordering::Relaxed)
     }
 }
@@ -144,7 +151,7 @@ impl Graphs {
 }
 
 impl Supply {
-    fn open_capture(&mut self, core: &Core) -> Result<()> {
+    fn open_capture(&mut self, core: &Core, stream: &dyn Queue) -> Result<()> {
         if self.graphs.is_capturing() {
             return Err(Error::Capturing);
         }
@@ -154,14 +161,13 @@ impl Supply {
         announce_capture(core, true);
 
         // Only now, so that no block can be freed between the wait and the announcement.
-        let idle = core.default.queue.prepare_capture().and_then(|protection| {
+        let idle = stream.declare_capture().and_then(|protection| {
             self.graphs.protection = Some(protection);
             let mut limbo = core.limbo.lock();
-            // This device has just been waited for, and the protection refuses another such wait.
-            let here = core.default.queue.place();
-            (limbo.waiting.iter().flat_map(|block| &block.uses))
-                .filter(|each| !(each.needs_device_wait() && each.queue.place() == here))
-                .try_for_each(Use::synchronize)?;
+            for block in &mut limbo.waiting {
+                block.end_uses_in(stream.place());
+                block.uses.iter().try_for_each(Use::synchronize)?;
+            }
             limbo.free_while(&mut self.litter.blocks, usize::MAX, |_| Ok(true))
         });
         if idle.is_err() {
@@ -188,11 +194,14 @@ impl Supply {
             Err(Error::Capturing) => return Ok(()),
             waited => waited?,
         }
-        for Graph { twins, held } in self.graphs.released.drain(..) {
+        for Graph { twins, mut held } in self.graphs.released.drain(..) {
             for twin in twins {
                 twin.lock().private = false;
                 core.ledger.lock().retire(&twin);
                 self.litter.arenas.push(twin);
+            }
+            for block in &mut held {
+                block.end_uses_in(core.default.queue.place());
             }
             core.limbo.lock().waiting.extend(held);
         }

@@ -8,7 +8,7 @@ use super::arena::Arena;
 use super::core::Core;
 use crate::Result;
 use crate::memory::bfc::ChunkId;
-use crate::memory::queue::{Marker, Queue};
+use crate::memory::queue::{Marker, Place, Queue};
 
 /// Work on a block that its own stream is not ordered after.
 #[derive(Clone)]
@@ -27,6 +27,9 @@ pub(super) enum Until {
     /// It takes in everything that is queued by the time we ask.
     Open,
     Marker(Arc<dyn Marker>),
+    /// The queue could not be marked when the block was dropped, and may be destroyed since. Only a
+    /// wait for its whole device ends the use.
+    DeviceIdle,
     Done,
 }
 
@@ -47,16 +50,23 @@ impl Use {
         }
     }
 
-    /// Like [`Use::close`], unless that would wait for the device.
-    pub(super) fn close_if_cheap(&mut self) {
+    /// Like [`Use::close`] for a block that was dropped, and so never waits.
+    pub(super) fn close_dropped(&mut self) {
         if !self.queue.marks_by_waiting() {
             self.close();
+            if let Until::Open = self.until {
+                self.until = Until::DeviceIdle;
+            }
         }
     }
 
     /// Whether only a wait for the whole device can end it.
     pub(super) fn needs_device_wait(&self) -> bool {
-        matches!(self.until, Until::Open) && self.queue.marks_by_waiting()
+        match self.until {
+            Until::Open => self.queue.marks_by_waiting(),
+            Until::DeviceIdle => true,
+            Until::Marker(_) | Until::Done => false,
+        }
     }
 
     /// Holds later work on `queue` back until this is done.
@@ -64,6 +74,7 @@ impl Use {
         match &self.until {
             Until::Open => queue.follow(&*self.queue),
             Until::Marker(marker) if !queue.is(&*self.queue) => queue.wait(&**marker),
+            Until::DeviceIdle => self.queue.synchronize_device(),
             Until::Marker(_) | Until::Done => Ok(()),
         }
     }
@@ -72,6 +83,7 @@ impl Use {
         match &self.until {
             Until::Open => self.queue.synchronize(),
             Until::Marker(marker) => marker.synchronize(),
+            Until::DeviceIdle => self.queue.synchronize_device(),
             Until::Done => Ok(()),
         }
     }
@@ -82,7 +94,7 @@ impl Use {
 
     pub(super) fn is_done(&self) -> Result<bool> {
         match &self.until {
-            Until::Open => Ok(false),
+            Until::Open | Until::DeviceIdle => Ok(false),
             Until::Marker(marker) => marker.is_reached(),
             Until::Done => Ok(true),
         }
@@ -95,6 +107,15 @@ pub(super) struct Held {
     pub(super) chunk: ChunkId,
     pub(super) bytes: u64,
     pub(super) uses: Vec<Use>,
+}
+
+impl Held {
+    /// Ends its uses in `place`, whose whole device has been waited for since the drop.
+    pub(super) fn end_uses_in(&mut self, place: Place) {
+        for each in self.uses.iter_mut().filter(|each| each.queue.place() == place) {
+            each.until = Until::Done;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -127,9 +148,9 @@ impl Limbo {
     pub(super) fn poll(&mut self, most: usize, freed: &mut Vec<Held>) -> Result<()> {
         self.free_while(freed, most, |block| {
             block.uses.iter_mut().try_fold(true, |done, each| {
-                each.close_if_cheap();
+                each.close_dropped();
                 // A marker that cannot be asked must not stand in the way for ever.
-                Ok(done && each.is_done().inspect_err(|_| each.until = Until::Open)?)
+                Ok(done && each.is_done().inspect_err(|_| each.until = Until::DeviceIdle)?)
             })
         })
     }
