@@ -5,18 +5,19 @@ use std::sync::Arc;
 use accel_device::{Pool, Stream};
 use cudarc::driver::{CudaStream, DeviceRepr, HostSlice, ValidAsZeroBits};
 
-use crate::{Buffer, Error};
+use crate::home::Home;
+use crate::{Buffer, Error, PinnedBuffer, pinned};
 
 /// Allocates [`Buffer`]s on one of cudarc's streams. Its methods are named after `CudaStream`'s.
 ///
 /// Make one for each stream and keep it, since each has its own share of the pool. Once that is
-/// warm, allocating and dropping a buffer make no driver call.
+/// warm, allocating and dropping a buffer only ask the driver whether the stream is capturing, and
+/// on the default stream not even that.
 ///
 /// An allocator on the per-thread stream serves only the thread that made it.
 #[derive(Debug)]
 pub struct Allocator {
-    ours: Stream,
-    theirs: Arc<CudaStream>,
+    home: Arc<Home>,
 }
 
 impl Allocator {
@@ -37,57 +38,101 @@ impl Allocator {
         }
         // SAFETY: they share a context and so a driver, and the clone keeps the stream alive.
         let ours = unsafe { Stream::from_raw(pool, stream.cu_stream().cast(), stream.clone()) }?;
-        Ok(Self { ours, theirs: Arc::clone(stream) })
+        let home =
+            Home { cudarc: Arc::clone(stream), pool: ours, whole_device: Stream::opaque(pool)? };
+        Ok(Self { home: Arc::new(home) })
     }
 
     /// The stream as the pool knows it, for [`Pool::begin_capture`] and the like.
     pub fn pool_stream(&self) -> &Stream {
-        &self.ours
+        &self.home.pool
     }
 
     /// Allocates room for `len` values, at a multiple of 256 bytes.
     ///
     /// # Errors
     ///
-    /// As [`Pool::alloc_on`].
+    /// As [`Pool::alloc_on`], and [`Error::UndeclaredCapture`].
     ///
     /// # Safety
     ///
     /// The memory holds whatever it held before, which need not be valid `T`s.
     pub unsafe fn alloc<T: DeviceRepr>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        // No pool has as much as the saturated figure, so an overflow is out of memory.
-        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
-        let block = self.ours.pool().alloc_on(&self.ours, bytes)?;
-        Ok(Buffer::new(block, len, &self.theirs))
+        if self.home.is_in_undeclared_capture()? {
+            return Err(Error::UndeclaredCapture);
+        }
+        let stream = self.pool_stream();
+        let block = stream.pool().alloc_on(stream, size_of_values::<T>(len))?;
+        Ok(Buffer::new(block, len, &self.home))
     }
 
     /// Allocates `len` zeros.
     ///
     /// # Errors
     ///
-    /// As [`Pool::alloc_on`], and if the driver fails.
+    /// As [`Allocator::alloc`], and if the driver fails.
     pub fn alloc_zeros<T: DeviceRepr + ValidAsZeroBits>(
         &self,
         len: usize,
     ) -> Result<Buffer<T>, Error> {
         // SAFETY: nobody sees the buffer before it is filled.
         let mut buffer = unsafe { self.alloc(len) }?;
-        self.theirs.memset_zeros(&mut buffer)?;
+        self.home.cudarc.memset_zeros(&mut buffer)?;
         Ok(buffer)
     }
 
-    /// Allocates a copy of `values`.
+    /// Allocates a copy of `values`, which may be changed or dropped once this returns. For a plain
+    /// slice of pinned memory that takes a wait for the stream, which a [`PinnedBuffer`] saves.
     ///
     /// # Errors
     ///
-    /// As [`Pool::alloc_on`], and if the driver fails.
+    /// As [`Allocator::alloc`], and if the driver fails.
     pub fn clone_htod<T: DeviceRepr>(
         &self,
         values: &(impl HostSlice<T> + ?Sized),
     ) -> Result<Buffer<T>, Error> {
         // SAFETY: nobody sees the buffer before it is filled.
         let mut buffer = unsafe { self.alloc(values.len()) }?;
-        self.theirs.memcpy_htod(values, &mut buffer)?;
+        let stream = &self.home.cudarc;
+        // SAFETY: the values are used only by a copy on this stream, while the guard lives.
+        let (values, guard) = unsafe { values.stream_synced_slice(stream) };
+        // A captured copy does not run now, so there is nothing to wait for.
+        let must_wait = pinned::needs_wait(values, &guard) && !self.home.is_capturing()?;
+        if !must_wait {
+            return Ok(stream.memcpy_htod(values, &mut buffer).map(|()| buffer)?);
+        }
+        // A stream that cannot be waited for is never given the caller's memory.
+        self.pool_stream().synchronize()?;
+        let queued = stream.memcpy_htod(values, &mut buffer);
+        if let Err(error) = self.pool_stream().synchronize() {
+            // If this fails too, the GPU has stopped working.
+            _ = stream.context().synchronize();
+            return Err(error.into());
+        }
+        queued?;
         Ok(buffer)
     }
+
+    /// Allocates `len` zeros from `pinned`, a pool from
+    /// [`build_pinned`](accel_device::PoolBuilder::build_pinned), for copies on this stream.
+    ///
+    /// # Errors
+    ///
+    /// As [`Allocator::alloc`], and if the CPU cannot reach the pool's memory.
+    pub fn alloc_pinned<T: DeviceRepr + ValidAsZeroBits>(
+        &self,
+        pinned: &Pool,
+        len: usize,
+    ) -> Result<PinnedBuffer<T>, Error> {
+        if self.home.is_in_undeclared_capture()? {
+            return Err(Error::UndeclaredCapture);
+        }
+        let request = pinned.request(size_of_values::<T>(len)).align(align_of::<T>() as u64);
+        PinnedBuffer::zeroed(request.alloc()?, len, &self.home)
+    }
+}
+
+/// No pool has as much as the saturated figure, so an overflow is out of memory.
+fn size_of_values<T>(len: usize) -> u64 {
+    (len as u64).saturating_mul(size_of::<T>() as u64)
 }

@@ -7,6 +7,7 @@ use accel_device::Allocation;
 use cudarc::driver::sys::CUresult::CUDA_ERROR_INVALID_CONTEXT;
 use cudarc::driver::{CudaStream, CudaView, CudaViewMut, DriverError};
 
+use crate::home::Home;
 use crate::loans::{Extent, Loans};
 use crate::threads::{self, Threads};
 use crate::unseen::{Access, Unseen};
@@ -24,6 +25,9 @@ use crate::unseen::{Access, Unseen};
 /// - the first of two kernels that read it, if a thread fills in both builders before it launches;
 /// - two threads' per-thread streams on a buffer of the default stream, with each other.
 ///
+/// Dropped while its stream is in a capture that was not declared to the pool, its memory is never
+/// reused.
+///
 /// After `CudaContext::disable_event_tracking`, all ordering between streams is yours.
 ///
 /// A kernel argument cannot see which stream it is launched on. So in a context that has streams
@@ -33,6 +37,7 @@ use crate::unseen::{Access, Unseen};
 pub struct Buffer<T> {
     /// Taken only to leak it.
     block: Option<Allocation>,
+    home: Arc<Home>,
     pub(crate) extent: Extent,
     pub(crate) loans: Loans<T>,
     pub(crate) unseen: Unseen,
@@ -52,13 +57,14 @@ pub(crate) enum Ordering {
 }
 
 impl<T> Buffer<T> {
-    pub(crate) fn new(block: Allocation, len: usize, home: &Arc<CudaStream>) -> Self {
+    pub(crate) fn new(block: Allocation, len: usize, home: &Arc<Home>) -> Self {
         Self {
-            extent: Extent { address: block.address(), len, home: Arc::clone(home) },
+            extent: Extent { address: block.address(), len, home: Arc::clone(&home.cudarc) },
+            home: Arc::clone(home),
             block: Some(block),
             loans: Loans::default(),
             unseen: Unseen::default(),
-            threads: threads::is_per_thread(home).then(Threads::new),
+            threads: threads::is_per_thread(&home.cudarc).then(Threads::new),
         }
     }
 
@@ -152,32 +158,43 @@ impl<T> Buffer<T> {
         self.extent.context().is_managing_stream_synchronization() || !self.loans.is_empty()
     }
 
-    /// Puts all work so far behind the home stream, where the pool expects it.
-    fn come_home(&mut self) -> Result<(), DriverError> {
-        self.unseen.before_write(self.extent.context())?;
-        if !self.loans.is_empty() {
-            // Recalling acts on the per-thread stream of this thread, which may not be home.
-            self.before_write()?;
+    /// Puts all work so far behind the home stream, where the pool expects it, or tells the pool
+    /// of it. False if the block must not be reused.
+    fn release(&mut self) -> Result<bool, DriverError> {
+        if self.home.is_in_undeclared_capture()? {
+            // The graph may use the block, and nobody will say when the graph is gone.
+            return Ok(false);
+        }
+        // Recalling the loans acts on the per-thread stream of this thread, which may not be home.
+        let has_loans = !self.loans.is_empty();
+        let needs_device_wait = !self.unseen.is_empty()
+            || self.threads.as_mut().is_some_and(|threads| {
+                threads.has_work_elsewhere() || has_loans && !threads.is_home_thread()
+            });
+        if needs_device_wait {
+            // The pool refuses a wait that would break a capture, and can make it later.
+            let device = &self.home.whole_device;
+            let postpone = |block: &Allocation| block.used_on(device).is_ok();
+            return Ok(device.synchronize().is_ok() || self.block.as_ref().is_some_and(postpone));
+        }
+        if has_loans {
             self.loans.recall(&self.extent)?;
         }
-        self.threads.as_mut().map_or(Ok(()), |threads| threads.come_home(self.extent.context()))
+        Ok(true)
     }
 }
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        if self.loans.is_empty() && self.unseen.is_empty() && self.threads.is_none() {
-            return;
-        }
-        // An error left by someone else would fail our first call, and be lost.
-        let earlier = self.extent.context().check_err();
-        let outcome = self.come_home();
-        if outcome.is_err() {
-            // Work that we could not wait for may still use it.
+        // An error left by someone else would fail our first call through cudarc, and be lost.
+        let calls_cudarc = !self.loans.is_empty() || self.threads.is_some();
+        let earlier = if calls_cudarc { self.extent.context().check_err() } else { Ok(()) };
+        let released = self.release();
+        if released != Ok(true) {
             std::mem::forget(self.block.take());
         }
         self.loans = Loans::default();
-        self.extent.context().record_err(earlier.and(outcome));
+        self.extent.context().record_err(earlier.and(released));
     }
 }
 

@@ -24,13 +24,16 @@
 
 mod allocator;
 mod buffer;
+mod home;
 mod loans;
+mod pinned;
 mod threads;
 mod traits;
 mod unseen;
 
 pub use allocator::Allocator;
 pub use buffer::Buffer;
+pub use pinned::PinnedBuffer;
 
 #[cfg(all(doctest, target_os = "linux"))]
 #[doc = include_str!("../runtimes.md")]
@@ -46,4 +49,10 @@ pub enum Error {
     /// A call that cudarc made failed.
     #[error(transparent)]
     Cudarc(#[from] cudarc::driver::DriverError),
+    /// The stream is capturing a graph, and the pool was not told to keep that graph's memory.
+    #[error(
+        "cannot allocate on a stream that is capturing a graph, \
+         unless `Pool::begin_capture` was called before the capture began"
+    )]
+    UndeclaredCapture,
 }

@@ -10,14 +10,17 @@ use cudarc::driver::{CudaContext, CudaStream, DriverError};
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
 
+pub(crate) fn is_legacy(stream: &CudaStream) -> bool {
+    matches!(stream.cu_stream().addr(), 0 | LEGACY)
+}
+
 pub(crate) fn is_per_thread(stream: &CudaStream) -> bool {
     stream.cu_stream().addr() == PER_THREAD
 }
 
 /// The driver itself keeps the legacy stream in order with per-thread streams.
 pub(crate) fn follow_each_other(one: &CudaStream, other: &CudaStream) -> bool {
-    let is_built_in =
-        |stream: &CudaStream| matches!(stream.cu_stream().addr(), 0 | LEGACY | PER_THREAD);
+    let is_built_in = |stream| is_legacy(stream) || is_per_thread(stream);
     one.context() == other.context() && is_built_in(one) && is_built_in(other)
 }
 
@@ -46,14 +49,7 @@ impl Threads {
     }
 
     pub(crate) fn write(&mut self, context: &CudaContext) -> Result<(), DriverError> {
-        self.hand_to(this_thread(), context)
-    }
-
-    pub(crate) fn come_home(&mut self, context: &CudaContext) -> Result<(), DriverError> {
-        self.hand_to(self.home, context)
-    }
-
-    fn hand_to(&mut self, thread: u64, context: &CudaContext) -> Result<(), DriverError> {
+        let thread = this_thread();
         let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
         if thread != self.writer || !readers.is_empty() {
             context.synchronize()?;
@@ -61,6 +57,15 @@ impl Threads {
             self.writer = thread;
         }
         Ok(())
+    }
+
+    pub(crate) fn is_home_thread(&self) -> bool {
+        self.home == this_thread()
+    }
+
+    pub(crate) fn has_work_elsewhere(&mut self) -> bool {
+        let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
+        self.writer != self.home || !readers.is_empty()
     }
 }
 

@@ -6,8 +6,10 @@
 #![cfg(target_os = "linux")]
 
 mod blas;
+mod graphs;
 mod memory;
 mod ordering;
+mod pinned;
 mod rig;
 mod simulated;
 
@@ -36,6 +38,15 @@ on_both!(
         views_slice_and_split,
         empty_and_impossible_sizes,
         a_buffer_outlives_its_allocator_and_stream,
+    },
+    graphs::{
+        an_undeclared_capture_gets_no_memory,
+        a_drop_on_another_thread_breaks_no_capture,
+    },
+    pinned::{
+        an_upload_from_a_pinned_slice_sees_no_later_write,
+        a_pinned_buffer_is_ordered_with_the_cpu,
+        a_pinned_buffer_is_not_reused_under_its_copy,
     },
     ordering::{
         copies_on_other_streams_are_ordered,

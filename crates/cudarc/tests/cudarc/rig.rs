@@ -19,6 +19,7 @@ pub const GRID: LaunchConfig =
 
 pub struct Rig {
     pub pool: Pool,
+    pub pinned: Pool,
     pub context: Arc<CudaContext>,
     pub add: CudaFunction,
     stall: CudaFunction,
@@ -27,10 +28,11 @@ pub struct Rig {
 impl Rig {
     fn new(gpu: &Device) -> Self {
         let pool = Pool::builder().limit(64 << 20).build_on(gpu).unwrap();
+        let pinned = Pool::builder().limit(2 << 20).build_pinned(gpu).unwrap();
         let context = CudaContext::new(0).unwrap();
         let module = context.load_module(kernels::PTX.into()).unwrap();
         let [add, stall] = ["add", "stall"].map(|name| module.load_function(name).unwrap());
-        Self { pool, context, add, stall }
+        Self { pool, pinned, context, add, stall }
     }
 
     pub fn allocator(&self, stream: &Arc<CudaStream>) -> Allocator {

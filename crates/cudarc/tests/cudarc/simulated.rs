@@ -43,6 +43,7 @@ fn count_calls(rig: &Rig, sim: &Sim, stream: &Arc<CudaStream>) -> [[u64; 2]; 2] 
 fn driver_calls_for_each_allocation() {
     simulated(|rig, sim| {
         let one_stream = count_calls(rig, sim, &rig.context.default_stream());
+        let per_thread = count_calls(rig, sim, &rig.context.per_thread_stream());
         let [stream] = rig.streams();
         let tracked = count_calls(rig, sim, &stream);
         // SAFETY: from here on only one stream is used.
@@ -50,8 +51,8 @@ fn driver_calls_for_each_allocation() {
         let untracked = count_calls(rig, sim, &stream);
 
         assert_eq!(
-            [one_stream, tracked, untracked],
-            [[[0, 2], [11, 13]], [[0, 43], [15, 27]], [[0, 2], [3, 5]]]
+            [one_stream, per_thread, tracked, untracked],
+            [[[0, 2], [11, 13]], [[4, 6], [11, 13]], [[2, 45], [15, 27]], [[2, 4], [3, 5]]]
         );
     });
 }
@@ -70,7 +71,8 @@ fn addresses_on_the_own_stream_need_no_events() {
             unsafe { launch.arg(&from.0).arg(&to.0).arg(&BYTES).arg(&0u32).launch(GRID) }.unwrap();
         }
         drop(output);
-        assert_eq!(sim.calls() - before, 2);
+        // Two for the launch, and the drop asks whether the stream is capturing.
+        assert_eq!(sim.calls() - before, 3);
     });
 }
 

@@ -1,0 +1,64 @@
+//! Captures, declared to the pool and not.
+
+use std::sync::Arc;
+use std::thread;
+
+use accel_device::Pool;
+use accel_device_cudarc::{Allocator, Error};
+use cudarc::driver::sys::CUgraphInstantiate_flags as Flags;
+use cudarc::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+use cudarc::driver::{CudaContext, CudaGraph, CudaStream};
+
+use crate::rig::{LEN, Rig, assert_all, with_simulator};
+
+fn capture(stream: &Arc<CudaStream>, work: impl FnOnce()) -> CudaGraph {
+    stream.begin_capture(CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    work();
+    stream.end_capture(Flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH).unwrap().unwrap()
+}
+
+pub fn an_undeclared_capture_gets_no_memory(rig: &Rig) {
+    for stream in [rig.context.per_thread_stream(), rig.context.new_stream().unwrap()] {
+        let allocator = rig.allocator(&stream);
+        capture(&stream, || {
+            let refusals = [
+                allocator.alloc_zeros::<u32>(LEN).unwrap_err(),
+                allocator.clone_htod(&[1u32]).unwrap_err(),
+                allocator.alloc_pinned::<u32>(&rig.pinned, 1).unwrap_err(),
+            ];
+            assert!(
+                refusals.iter().all(|it| matches!(it, Error::UndeclaredCapture)),
+                "{refusals:?}"
+            );
+        });
+    }
+}
+
+/// The leak that it stages would fail the rig's checks.
+#[test]
+fn a_buffer_dropped_in_an_undeclared_capture_is_not_reused() {
+    with_simulator(|sim| {
+        let pool = Pool::builder().build_on(&sim.system().device("cuda:1").unwrap()).unwrap();
+        let stream = CudaContext::new(1).unwrap().new_stream().unwrap();
+        let allocator = Allocator::new(&pool, &stream).unwrap();
+        let mut scratch = allocator.alloc_zeros::<u32>(LEN).unwrap();
+        let graph = capture(&stream, || {
+            stream.memset_zeros(&mut scratch).unwrap();
+            drop(scratch);
+        });
+        let weights = allocator.clone_htod(&[42; LEN]).unwrap();
+        graph.launch().unwrap();
+        assert_all(&stream, &weights, 42);
+    });
+}
+
+pub fn a_drop_on_another_thread_breaks_no_capture(rig: &Rig) {
+    // SAFETY: only the per-thread streams share a buffer, and those need no events.
+    unsafe { rig.context.disable_event_tracking() };
+    let ([stream], per_thread) = (rig.streams(), rig.context.per_thread_stream());
+    let shared = rig.allocator(&per_thread).clone_htod(&[1; LEN]).unwrap();
+    thread::scope(|scope| _ = scope.spawn(|| assert_all(&per_thread, &shared, 1)));
+
+    let _scope = rig.pool.begin_capture(rig.allocator(&stream).pool_stream()).unwrap();
+    capture(&stream, || thread::scope(|scope| _ = scope.spawn(|| drop(shared))));
+}
