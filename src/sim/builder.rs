@@ -1,12 +1,13 @@
 //! What machine and driver a [`Sim`] poses as.
 
-use std::io;
+use std::{io, process};
 
 use accel_device_sys::cuda as cu;
 
-use super::Sim;
 use super::controls::Controls;
-use super::image::{Image, LibraryFile};
+use super::image::{Companion, Image, LibraryFile, MEMINFO, PTX_COMPILER};
+use super::machine::quirk;
+use super::{Machine, Sim};
 use crate::ComputeMode;
 
 /// `MAX_GPUS` in `driver/sim.h`.
@@ -24,8 +25,9 @@ const MAX_GPUS: usize = 32;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SimBuilder {
-    gpus: usize,
-    memory: u64,
+    machine: Machine,
+    gpus: Option<usize>,
+    memory: Option<u64>,
     virtual_memory: bool,
     driver_version: u32,
     init_error: u32,
@@ -37,8 +39,9 @@ pub struct SimBuilder {
 impl Default for SimBuilder {
     fn default() -> Self {
         Self {
-            gpus: 1,
-            memory: 80 << 30,
+            machine: Machine::default(),
+            gpus: None,
+            memory: None,
             virtual_memory: true,
             driver_version: 13_000,
             init_error: 0,
@@ -50,15 +53,34 @@ impl Default for SimBuilder {
 }
 
 impl SimBuilder {
-    /// The number of GPUs, up to 32. With none, `cuInit` gives `CUDA_ERROR_NO_DEVICE`. Default: 1.
-    pub fn gpus(mut self, gpus: usize) -> Self {
-        self.gpus = gpus;
+    /// Takes a machine's figures and behaviour. [`gpus`](Self::gpus) and [`memory`](Self::memory)
+    /// override its figures, in either order. Default: [`Machine::H100`].
+    ///
+    /// ```
+    /// use accel_device::sim::{Machine, Sim};
+    ///
+    /// for &machine in Machine::ALL {
+    ///     let sim = Sim::builder().pose_as(machine).memory(8 << 30).build()?;
+    ///     assert_eq!(sim.system().device("cuda:0")?.memory_bytes(), Some(8 << 30));
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn pose_as(mut self, machine: Machine) -> Self {
+        self.machine = machine;
         self
     }
 
-    /// Each GPU's memory. Only the bytes that are written cost host memory. Default: 80 GiB.
+    /// The number of GPUs, up to 32. With none, `cuInit` gives `CUDA_ERROR_NO_DEVICE`. Default: the
+    /// machine's, which is 1 for the H100.
+    pub fn gpus(mut self, gpus: usize) -> Self {
+        self.gpus = Some(gpus);
+        self
+    }
+
+    /// Each GPU's memory. Only the bytes that are written cost host memory. Default: the
+    /// machine's, which is 80 GiB for the H100.
     pub fn memory(mut self, bytes: u64) -> Self {
-        self.memory = bytes;
+        self.memory = Some(bytes);
         self
     }
 
@@ -108,15 +130,21 @@ impl SimBuilder {
     /// If there are too many GPUs, a symbol to take out does not exist, the name `libcuda.so` is
     /// taken, or the temporary folder (`TMPDIR`) does not allow writing or executing.
     pub fn build(mut self) -> io::Result<Sim> {
-        if self.gpus > MAX_GPUS {
-            let why = format!("cannot simulate {} GPUs: the most is {MAX_GPUS}", self.gpus);
+        let spec = self.machine.spec();
+        let gpus = self.gpus.unwrap_or(spec.gpus);
+        if gpus > MAX_GPUS {
+            let why = format!("cannot simulate {gpus} GPUs: the most is {MAX_GPUS}");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
         }
         let mut image = Image::new();
         // In the order of `Config` in `driver/sim.h`.
-        image.configure([
-            self.gpus as u64,
-            self.memory,
+        let fields = [
+            gpus as u64,
+            self.memory.unwrap_or(spec.memory),
+            spec.capability.0,
+            spec.capability.1,
+            spec.multiprocessors,
+            spec.quirks,
             self.virtual_memory.into(),
             self.driver_version.into(),
             self.init_error.into(),
@@ -126,7 +154,9 @@ impl SimBuilder {
                 ComputeMode::Prohibited => cu::CU_COMPUTEMODE_PROHIBITED.into(),
                 ComputeMode::Unknown => u8::MAX.into(),
             },
-        ]);
+            process::id().into(),
+        ];
+        image.configure(spec.name, fields);
         self.missing_symbols.sort();
         self.missing_symbols.dedup();
         for name in &self.missing_symbols {
@@ -135,12 +165,18 @@ impl SimBuilder {
         if self.as_libcuda {
             image.take_libcudas_name();
         }
-        let file = LibraryFile::create(&image)?;
+        let file = LibraryFile::create(&image, &companions(spec.quirks))?;
         let controls = Controls::load(&file)?;
         if self.as_libcuda && !controls.is_libcuda() {
             let why = "cannot pose as libcuda.so: this process has loaded another already";
             return Err(io::Error::new(io::ErrorKind::AlreadyExists, why));
         }
-        Ok(Sim { controls, file, gpus: self.gpus })
+        Ok(Sim { controls, file, gpus })
     }
+}
+
+/// The files that the driver needs beside it.
+fn companions(quirks: u64) -> Vec<Companion> {
+    let all = [(quirk::INTEGRATED, MEMINFO), (quirk::SEPARATE_COMPILER, PTX_COMPILER)];
+    all.into_iter().filter(|(quirk, _)| quirks & quirk != 0).map(|(_, file)| file).collect()
 }

@@ -4,10 +4,10 @@
 //! configuration is patched into that file, where other processes find it too.
 
 use std::ffi::CStr;
-use std::fs::{self, OpenOptions};
+use std::fs::{self, DirBuilder, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 use std::{env, process};
 
@@ -15,6 +15,9 @@ const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcuda-sim.so"
 
 /// What `config` in `driver/gate.c` starts with.
 const CONFIG_MARKER: &[u8; 16] = b"accel-sim-setup\0";
+
+/// The size of `Config.name` in `driver/sim.h`.
+const NAME_CAPACITY: usize = 64;
 
 /// What cudarc asks the loader for first.
 pub(super) const LIBCUDA: &CStr = c"libcuda.so";
@@ -27,10 +30,12 @@ impl Image {
         Self(LIBRARY.to_vec())
     }
 
-    pub(super) fn configure(&mut self, fields: [u64; 6]) {
+    pub(super) fn configure(&mut self, gpu_name: &str, fields: [u64; 11]) {
         let marker = self.find(CONFIG_MARKER).expect("the library has a configuration");
         let fields = bytemuck::bytes_of(&fields);
-        self.0[marker + CONFIG_MARKER.len()..][..fields.len()].copy_from_slice(fields);
+        let (name, rest) = self.0[marker + CONFIG_MARKER.len()..].split_at_mut(NAME_CAPACITY);
+        name[..gpu_name.len()].copy_from_slice(gpu_name.as_bytes());
+        rest[..fields.len()].copy_from_slice(fields);
     }
 
     /// Misspells a name in the dynamic string table, which precedes the library's other strings.
@@ -59,38 +64,76 @@ impl Image {
     }
 }
 
-/// An image on disk, deleted on drop.
+/// A file in the library's folder.
+pub(super) struct Companion {
+    path: &'static str,
+    contents: &'static [u8],
+}
+
+/// The driver fills it when it is loaded, and keeps it current.
+pub(super) const MEMINFO: Companion = Companion { path: "proc/meminfo", contents: b"" };
+
+pub(super) const PTX_COMPILER: Companion = Companion {
+    path: "libnvidia-ptxjitcompiler.so.1",
+    contents: include_bytes!(concat!(env!("OUT_DIR"), "/ptx-compiler.so")),
+};
+
+/// An image on disk, deleted on drop. One that has companions shares a private folder with them.
 pub(super) struct LibraryFile {
     path: PathBuf,
+    folder: Option<PathBuf>,
     creator: u32,
 }
 
 impl LibraryFile {
-    pub(super) fn create(image: &Image) -> io::Result<Self> {
+    pub(super) fn create(image: &Image, companions: &[Companion]) -> io::Result<Self> {
         let creator = process::id();
-        let name = format!("libcuda-sim-{creator}-{:016x}.so", RandomState::new().hash_one(()));
-        let path = path::absolute(env::temp_dir().join(name))?;
-        let mut file =
-            OpenOptions::new().write(true).create_new(true).mode(0o700).open(&path).map_err(
-                |why| {
-                    io::Error::new(why.kind(), format!("cannot create {}: {why}", path.display()))
-                },
-            )?;
-        let library = Self { path, creator };
-        file.write_all(&image.0)?;
+        let name = format!("libcuda-sim-{creator}-{:016x}", RandomState::new().hash_one(()));
+        let stem = path::absolute(env::temp_dir().join(name))?;
+        if companions.is_empty() {
+            let library = Self { path: stem.with_extension("so"), folder: None, creator };
+            write_new(&library.path, &image.0)?;
+            return Ok(library);
+        }
+
+        DirBuilder::new().mode(0o700).create(&stem).map_err(|why| cannot_create(&stem, &why))?;
+        let library = Self { path: stem.join("libcuda.so.1"), folder: Some(stem), creator };
+        write_new(&library.path, &image.0)?;
+        for companion in companions {
+            let path = library.root().join(companion.path);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            write_new(&path, companion.contents)?;
+        }
         Ok(library)
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
+
+    /// A root for a `System`. With no folder it is the file, under which there can be nothing.
+    pub(super) fn root(&self) -> &Path {
+        self.folder.as_ref().unwrap_or(&self.path)
+    }
 }
 
 impl Drop for LibraryFile {
     fn drop(&mut self) {
-        // A forked child leaves the file to its parent.
+        // A forked child leaves the files to its parent.
         if process::id() == self.creator {
-            _ = fs::remove_file(&self.path);
+            _ = match &self.folder {
+                Some(folder) => fs::remove_dir_all(folder),
+                None => fs::remove_file(&self.path),
+            };
         }
     }
+}
+
+fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o700).open(path);
+    file.and_then(|mut file| file.write_all(contents)).map_err(|why| cannot_create(path, &why))
+}
+
+fn cannot_create(path: &Path, why: &io::Error) -> io::Error {
+    io::Error::new(why.kind(), format!("cannot create {}: {why}", path.display()))
 }

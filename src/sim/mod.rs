@@ -6,6 +6,7 @@ mod controls;
 mod image;
 #[allow(unsafe_code)]
 mod kernel;
+mod machine;
 
 use std::fmt;
 use std::path::Path;
@@ -14,6 +15,7 @@ pub use builder::SimBuilder;
 use controls::{Controls, Counter, Report, Setting};
 use image::LibraryFile;
 pub use kernel::{Fault, Launch};
+pub use machine::Machine;
 
 use crate::System;
 
@@ -55,6 +57,7 @@ impl Sim {
     }
 
     /// A system that sees this driver and nothing else: no variable, no `/sys` and no `/proc`.
+    /// Only where the GPU's memory is the host's does it have a `/proc/meminfo`.
     ///
     /// ```
     /// let sim = accel_device::sim::Sim::builder().gpus(2).memory(16 << 30).build()?;
@@ -62,9 +65,8 @@ impl Sim {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn system(&self) -> System {
-        // A file makes a root that is sure to be empty.
-        let library = self.library_path();
-        System::builder().root(library).environment([("", ""); 0]).cuda_library(library).build()
+        let (root, library) = (self.file.root(), self.library_path());
+        System::builder().root(root).environment([("", ""); 0]).cuda_library(library).build()
     }
 
     /// How many driver calls were made, the failed ones included.

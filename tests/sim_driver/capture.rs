@@ -136,3 +136,23 @@ fn a_graph_faults_on_memory_that_was_unmapped() {
     assert_eq!(status!(rig, cuStreamSynchronize(stream)), 700);
     rig.assert_violations(&["not mapped"]);
 }
+
+#[test]
+fn a_capture_names_its_graph_before_it_ends() {
+    let rig = Rig::new();
+    let stream = rig.stream();
+    ok!(rig, cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    let (mut early, mut graph) = (ptr::null_mut(), ptr::null_mut());
+    let (id, nodes, count) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    ok!(rig, cuStreamGetCaptureInfo_v2(stream, &mut 0, id, &mut early, nodes, count));
+    assert_eq!(status!(rig, cuGraphDestroy(early)), 1);
+    ok!(rig, cuStreamEndCapture(stream, &mut graph));
+    assert_eq!(graph, early);
+
+    // A graph that the device launches cannot free its memory at a launch.
+    let (auto_free, device_launch) = (1, 4);
+    let both = auto_free | device_launch;
+    assert_eq!(status!(rig, cuGraphInstantiateWithFlags(&mut ptr::null_mut(), graph, both)), 1);
+    get!(rig, cuGraphInstantiateWithFlags(graph, auto_free));
+    rig.assert_violations(&["cuGraphDestroy", "DEVICE_LAUNCH"]);
+}

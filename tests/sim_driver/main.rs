@@ -4,10 +4,16 @@
 
 #[macro_use]
 mod rig;
+#[path = "../support/green.rs"]
+mod green;
 
 mod capture;
 mod controls;
+mod green_contexts;
 mod kernels;
+mod machines;
 mod memory;
 mod races;
+mod sharing;
 mod streams;
+mod visibility;

@@ -57,6 +57,7 @@ fn memory_must_not_go_under_pending_work() {
     rig.assert_clean();
     ok!(rig, cuMemUnmap(pages, PAGE));
     ok!(rig, cuMemFree_v2(block));
+    ok!(rig, cuMemcpyDtoHAsync_v2(pinned, rig.alloc(8), 8, stream));
     ok!(rig, cuMemFreeHost(pinned));
     rig.assert_violations(&["has pending work"; 3]);
 }

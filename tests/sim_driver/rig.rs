@@ -1,12 +1,15 @@
 //! A simulator with a current context, and short spellings of the driver's calls.
 
-use std::ffi::c_void;
-use std::ptr;
+use std::ffi::{OsStr, c_void};
+use std::process::Command;
+use std::{env, ptr, thread};
 
 use accel_device::sim::{Sim, SimBuilder};
 use accel_device_sys::cuda::*;
 
 pub const PAGE: usize = 2 << 20;
+
+const CHILD: &str = "SIM_TEST_CHILD";
 
 /// Calls the driver and gives its status as a number.
 macro_rules! status {
@@ -158,4 +161,21 @@ pub fn on_gpu(id: i32) -> CUmemAllocationProp {
         location: CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id },
         ..Default::default()
     }
+}
+
+/// Whether this is the process that [`in_new_process`] started.
+pub fn is_child() -> bool {
+    env::var_os(CHILD).is_some()
+}
+
+/// Runs the calling test again in a new process, and gives what it prints there after "=> ".
+pub fn in_new_process(variables: &[(&str, &OsStr)]) -> String {
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    child.env(CHILD, "1").env_remove("CUDA_VISIBLE_DEVICES").envs(variables.iter().copied());
+    let output = child.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    let (_, answer) = stdout.split_once("=> ").expect("the child gives an answer");
+    answer.lines().next().unwrap().to_owned()
 }

@@ -94,14 +94,15 @@ fn the_per_thread_handle_is_another_stream_on_each_thread() {
 }
 
 #[test]
-fn a_destroyed_stream_finishes_its_work_and_its_value_is_reused() {
-    let rig = Rig::new();
+fn a_destroyed_stream_finishes_its_work_and_its_value_is_reused_on_any_gpu() {
+    let rig = Rig::with(Sim::builder().gpus(2));
     let (old, block) = (rig.stream(), rig.alloc(8));
     let old_id = stream_id(&rig, old);
     rig.fill(block, 3, 8, old);
     let event = rig.record(old);
     ok!(rig, cuStreamDestroy_v2(old));
-    assert_eq!(status!(rig, cuStreamSynchronize(old)), 400);
+    assert_eq!(status!(rig, cuStreamSynchronize(old)), 709);
+    rig.enter(1);
     let new = rig.stream();
     assert_eq!(new, old);
     assert_ne!(stream_id(&rig, new), old_id);
@@ -128,4 +129,29 @@ fn events_are_recorded_in_their_own_context_and_awaited_in_any() {
     ok!(rig, cuStreamWaitEvent(second, event, 0));
     assert_eq!(rig.read(block, 1, second), [4]);
     rig.assert_violations(&["different contexts"]);
+}
+
+#[test]
+fn a_synchronous_peer_copy_is_in_order_with_both_contexts() {
+    let rig = Rig::with(Sim::builder().gpus(2));
+    let (source, from, producer) = (rig.enter(0), rig.alloc(8), rig.blocking_stream());
+    rig.fill(from, 6, 8, producer);
+    let (destination, to) = (rig.enter(1), rig.alloc(8));
+    ok!(rig, cuMemcpyPeer(to, destination, from, source, 8));
+    rig.enter(0);
+    rig.fill(from, 7, 8, producer);
+    assert_eq!(rig.read(to, 1, NULL_STREAM), [6]);
+    rig.assert_clean();
+}
+
+#[test]
+fn a_free_under_pending_work_waits_for_it_and_is_still_a_violation() {
+    let rig = Rig::new();
+    let (stream, busy, idle) = (rig.stream(), rig.alloc(8), rig.alloc(8));
+    rig.fill(busy, 1, 8, stream);
+    ok!(rig, cuMemFree_v2(idle));
+    assert_eq!(status!(rig, cuStreamQuery(stream)), 600);
+    ok!(rig, cuMemFree_v2(busy));
+    ok!(rig, cuStreamQuery(stream));
+    rig.assert_violations(&["pending work"]);
 }

@@ -18,9 +18,11 @@ static Backing *backing_new(Backing fields) {
 }
 
 Backing *backing_on_gpu(Gpu *gpu, uint64_t size) {
-    if (size > gpu_free_memory(gpu)) return NULL;
-    gpu->used += size;
-    return backing_new((Backing){.size = size, .gpu = gpu});
+    return capacity_take(gpu, size) ? backing_new((Backing){.size = size, .gpu = gpu}) : NULL;
+}
+
+Backing *backing_overcommitted(Gpu *gpu, uint64_t size) {
+    return backing_new((Backing){.size = size, .gpu = gpu, .overcommitted = true});
 }
 
 Backing *backing_on_host(void *host, uint64_t size) {
@@ -29,7 +31,7 @@ Backing *backing_on_host(void *host, uint64_t size) {
 
 void backing_release(Backing *backing) {
     if (--backing->references) return;
-    if (backing->gpu) backing->gpu->used -= backing->size;
+    if (backing->gpu && !backing->overcommitted) capacity_give(backing->gpu, backing->size);
     race_forget_backing(backing);
     for (Range *extent; (extent = backing->extents); free(extent))
         tree_remove(&backing->extents, extent);

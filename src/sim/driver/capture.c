@@ -7,6 +7,7 @@ struct Capture {
     bool invalidated;
     Gpu *gpu;
     Script script;
+    Handle *graph; /* it has its value from the start, but is closed until the end */
     Stream **streams; /* by lane; NULL once destroyed */
     Capture *next;
 };
@@ -29,8 +30,8 @@ static Capture *capture_of(const Event *event) {
 /* A capture that work on this stream would join, if it is the legacy one. */
 static Capture *implicitly_joined(const Stream *stream) {
     FOR_CAPTURES(capture) {
-        for (size_t lane = 0; stream == capture->gpu->legacy && lane < capture->script.lanes;
-             lane++)
+        if (stream != capture->gpu->primary.default_stream) continue;
+        for (size_t lane = 0; lane < capture->script.lanes; lane++)
             if (capture->streams[lane] && capture->streams[lane]->blocking) return capture;
     }
     return NULL;
@@ -69,10 +70,10 @@ CUresult capture_forbid_event(const Event *event) {
                       "the event was recorded in a capture");
 }
 
-CUresult capture_forbid_context(const Gpu *gpu) {
+CUresult capture_forbid_context(const Context *context) {
     CUresult status = CUDA_SUCCESS;
     FOR_CAPTURES(capture) {
-        if (capture->gpu == gpu)
+        if (context_covers(context, capture->streams[0]))
             status = invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                                 "a stream of the context is in a capture");
     }
@@ -114,7 +115,7 @@ CUresult capture_wait(Stream *stream, const Event *event) {
     if (!capture)
         return refuse(CUDA_ERROR_INVALID_VALUE,
                       "the event was recorded in a capture that has ended");
-    if (stream == stream->handle.gpu->legacy)
+    if (stream == stream->handle.gpu->primary.default_stream)
         return invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                           "the legacy stream cannot join a capture");
     if (stream->capture && stream->capture != capture) {
@@ -144,16 +145,22 @@ static bool all_joined(const Script *script) {
     return joined;
 }
 
-static Script end(Capture *capture) {
-    Script script = capture->script;
-    for (size_t lane = 0; lane < script.lanes; lane++)
+static CUgraph graph_of(const Capture *capture) {
+    return (CUgraph)(uintptr_t)capture->graph->node.start;
+}
+
+/* Hands the graph over, or destroys it if `graph` is NULL. */
+static void end(Capture *capture, CUgraph *graph) {
+    graph_open(capture->graph, capture->script);
+    if (graph) *graph = graph_of(capture);
+    else graph_destroy(capture->graph);
+    for (size_t lane = 0; lane < capture->script.lanes; lane++)
         if (capture->streams[lane]) capture->streams[lane]->capture = NULL;
     Capture **link = &captures;
     while (*link != capture) link = &(*link)->next;
     *link = capture->next;
     free(capture->streams);
     free(capture);
-    return script;
 }
 
 void capture_leave(Stream *stream) {
@@ -161,8 +168,7 @@ void capture_leave(Stream *stream) {
     stream->capture->streams[stream->lane] = NULL;
     if (stream->lane) return;
     violation("%s: the stream's capture was never ended", driver.call);
-    Script script = end(stream->capture);
-    script_free(&script);
+    end(stream->capture, NULL);
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
@@ -170,7 +176,7 @@ CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
     REQUIRE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
     Stream *stream;
     TRY(stream_find(handle, &stream));
-    if (stream == stream->handle.gpu->legacy)
+    if (stream == stream->handle.gpu->primary.default_stream)
         return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                       "the legacy stream cannot be captured");
     if (stream->capture)
@@ -180,6 +186,7 @@ CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode mode) {
                          .thread = thread.id,
                          .mode = mode,
                          .gpu = stream->handle.gpu,
+                         .graph = graph_new(stream->handle.gpu),
                          .next = captures};
     captures = capture;
     add_lane(capture, stream);
@@ -204,13 +211,12 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph *graph) {
     else if (!all_joined(&capture->script))
         status = refuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
                         "a stream was forked from the capture and not joined");
-    Script script = end(capture);
-    if (graph && !status) *graph = graph_open(script, stream->handle.gpu);
-    else script_free(&script);
+    end(capture, status ? NULL : graph);
     return status;
 }
 
-static CUresult describe(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id) {
+static CUresult describe(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
+                         CUgraph *graph) {
     REQUIRE(status);
     Stream *stream;
     TRY(stream_find(handle, &stream));
@@ -220,20 +226,21 @@ static CUresult describe(CUstream handle, CUstreamCaptureStatus *status, cuuint6
               : capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
                                      : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     if (id && capture) *id = capture->id;
+    if (graph && *status == CU_STREAM_CAPTURE_STATUS_ACTIVE) *graph = graph_of(capture);
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus *status) {
     ENTER(NEEDS_INIT);
-    return describe(handle, status, NULL);
+    return describe(handle, status, NULL, NULL);
 }
 
 CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus *status, cuuint64_t *id,
                                    CUgraph *graph, const CUgraphNode **dependencies,
                                    size_t *dependency_count) {
     ENTER(NEEDS_INIT);
-    if (graph || dependencies || dependency_count) return CUDA_ERROR_NOT_SUPPORTED;
-    return describe(handle, status, id);
+    if (dependencies || dependency_count) return CUDA_ERROR_NOT_SUPPORTED;
+    return describe(handle, status, id, graph);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {

@@ -1,31 +1,65 @@
 /* Primary contexts, each thread's stack of them, and peer access. */
 #include "sim.h"
 
-static Gpu *top(void) {
+Context *current_context(void) {
     return thread.depth ? thread.contexts[thread.depth - 1] : NULL;
 }
 
-CUresult gpu_by_context(CUcontext context, Gpu **gpu) {
-    for (size_t i = 0; i < config.gpus; i++) {
-        *gpu = &driver.gpus[i];
-        if ((CUcontext)*gpu == context) return CUDA_SUCCESS;
+static CUresult find(CUcontext handle, Context **context) {
+    for (int i = 0; i < driver.gpu_count; i++) {
+        *context = &driver.gpus[i].primary;
+        if ((CUcontext)*context == handle) return CUDA_SUCCESS;
     }
-    return refuse(CUDA_ERROR_INVALID_CONTEXT, "%p is not a context", (void *)context);
+    *context = green_find(handle);
+    if (*context) return CUDA_SUCCESS;
+    return refuse(CUDA_ERROR_INVALID_CONTEXT, "%p is not a context", (void *)handle);
+}
+
+CUresult gpu_by_context(CUcontext handle, Gpu **gpu) {
+    Context *context;
+    TRY(find(handle, &context));
+    *gpu = context->gpu;
+    return CUDA_SUCCESS;
 }
 
 CUresult current_gpu(Gpu **gpu) {
-    *gpu = top();
-    if (!*gpu) return refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
-    if (!(*gpu)->retains)
+    const Context *context = current_context();
+    *gpu = context ? context->gpu : NULL;
+    if (!context) return refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    if (context->destroyed || !context->gpu->retains)
         return refuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the current context was released");
-    return (*gpu)->sticky;
+    return context->gpu->sticky;
+}
+
+bool context_covers(const Context *context, const Stream *stream) {
+    return context->green ? stream->context == context : stream->handle.gpu == context->gpu;
 }
 
 static void reset(Gpu *gpu) {
-    queue_finish_gpu(gpu);
+    queue_finish_context(&gpu->primary);
     abandon_all(gpu);
     gpu->peers = 0;
-    gpu->context_id = 0;
+    gpu->primary.id = 0;
+}
+
+CUresult primary_retain(Gpu *gpu) {
+    bool taken =
+        config.compute_mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && gpu->foreign && !gpu->retains;
+    if (taken || config.compute_mode == CU_COMPUTEMODE_PROHIBITED)
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    TRY(gpu->sticky);
+    Context *context = &gpu->primary;
+    if (!context->default_stream)
+        context->default_stream = stream_new(context, false, (uintptr_t)CU_STREAM_LEGACY);
+    if (!context->id) context->id = ++driver.last_context_id;
+    gpu->retains++;
+    return CUDA_SUCCESS;
+}
+
+CUresult primary_release(Gpu *gpu) {
+    if (!gpu->retains) return refuse(CUDA_ERROR_INVALID_CONTEXT, "the context is not retained");
+    if (!--gpu->retains) reset(gpu);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
@@ -33,15 +67,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(context);
     Gpu *gpu;
     TRY(gpu_by_ordinal(device, &gpu));
-    bool taken =
-        config.compute_mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS && gpu->foreign && !gpu->retains;
-    if (taken || config.compute_mode == CU_COMPUTEMODE_PROHIBITED)
-        return CUDA_ERROR_DEVICE_UNAVAILABLE;
-    TRY(gpu->sticky);
-    if (!gpu->legacy) gpu->legacy = stream_new(gpu, false, (uintptr_t)CU_STREAM_LEGACY);
-    if (!gpu->context_id) gpu->context_id = driver.calls;
-    gpu->retains++;
-    *context = (CUcontext)gpu;
+    TRY(primary_retain(gpu));
+    *context = (CUcontext)&gpu->primary;
     return CUDA_SUCCESS;
 }
 
@@ -49,9 +76,7 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     ENTER(NEEDS_INIT);
     Gpu *gpu;
     TRY(gpu_by_ordinal(device, &gpu));
-    if (!gpu->retains) return refuse(CUDA_ERROR_INVALID_CONTEXT, "the context is not retained");
-    if (!--gpu->retains) reset(gpu);
-    return CUDA_SUCCESS;
+    return primary_release(gpu);
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
@@ -83,34 +108,34 @@ CUresult cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned int flags) {
 CUresult cuCtxGetCurrent(CUcontext *context) {
     ENTER(NEEDS_INIT);
     REQUIRE(context);
-    *context = (CUcontext)top();
+    *context = (CUcontext)current_context();
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetCurrent(CUcontext context) {
+CUresult cuCtxSetCurrent(CUcontext handle) {
     ENTER(NEEDS_INIT);
-    Gpu *gpu = NULL;
-    if (context) TRY(gpu_by_context(context, &gpu));
+    Context *context = NULL;
+    if (handle) TRY(find(handle, &context));
     if (thread.depth) thread.depth--;
-    if (gpu) thread.contexts[thread.depth++] = gpu;
+    if (context) thread.contexts[thread.depth++] = context;
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxPushCurrent_v2(CUcontext context) {
+CUresult cuCtxPushCurrent_v2(CUcontext handle) {
     ENTER(NEEDS_INIT);
-    Gpu *gpu;
-    TRY(gpu_by_context(context, &gpu));
+    Context *context;
+    TRY(find(handle, &context));
     if (thread.depth == MAX_CONTEXT_DEPTH)
         return refuse(CUDA_ERROR_OUT_OF_MEMORY, "%d contexts were pushed and not popped",
                       MAX_CONTEXT_DEPTH);
-    thread.contexts[thread.depth++] = gpu;
+    thread.contexts[thread.depth++] = context;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *context) {
     ENTER(NEEDS_INIT);
-    if (!top()) return refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
-    if (context) *context = (CUcontext)top();
+    if (!current_context()) return refuse(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
+    if (context) *context = (CUcontext)current_context();
     thread.depth--;
     return CUDA_SUCCESS;
 }
@@ -119,17 +144,18 @@ CUresult cuCtxGetDevice(CUdevice *device) {
     ENTER(NEEDS_INIT);
     REQUIRE(device);
     /* No violation: callers use this to ask whether there is a context. */
-    if (!top()) return CUDA_ERROR_INVALID_CONTEXT;
-    *device = top()->ordinal;
+    if (!current_context()) return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current_context()->gpu->ordinal;
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+CUresult cuCtxGetId(CUcontext handle, unsigned long long *id) {
     ENTER(NEEDS_INIT);
     REQUIRE(id);
     Gpu *gpu;
-    TRY(context ? gpu_by_context(context, &gpu) : current_gpu(&gpu));
-    *id = gpu->context_id;
+    Context *context = current_context();
+    TRY(handle ? find(handle, &context) : current_gpu(&gpu));
+    *id = context->id;
     return CUDA_SUCCESS;
 }
 
@@ -142,8 +168,8 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
 
 CUresult cuCtxSynchronize(void) {
     ENTER(NEEDS_CONTEXT);
-    TRY(capture_forbid_context(driver.current));
-    if (!driver.ignore_waits) queue_finish_gpu(driver.current);
+    TRY(capture_forbid_context(current_context()));
+    if (!driver.ignore_waits) queue_finish_context(current_context());
     return driver.current->sticky;
 }
 
@@ -154,6 +180,7 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned int flags) {
     TRY(gpu_by_context(peer, &gpu));
     if (gpu == driver.current)
         return refuse(CUDA_ERROR_INVALID_DEVICE, "a GPU is not its own peer");
+    if (HAS(NO_PEER_ACCESS)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
     if (driver.current->peers >> gpu->ordinal & 1) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
     driver.current->peers |= 1u << gpu->ordinal;
     return CUDA_SUCCESS;

@@ -29,7 +29,10 @@ static void set(Setting setting, size_t index, uint64_t value) {
         driver.calls_until_failure = 0;
         FOR_FUNCTIONS(function) (*function)->failure = CUDA_SUCCESS;
         break;
-    case FOREIGN_USAGE: driver.gpus[index].foreign = value; break;
+    case FOREIGN_USAGE:
+        driver.gpus[index].foreign = value;
+        capacity_update();
+        break;
     case IGNORE_WAITS: driver.ignore_waits = value; break;
     case SHUT_DOWN: driver.shut_down = true; break;
     }

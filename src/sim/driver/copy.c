@@ -55,7 +55,20 @@ static CUresult copy_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from
     Place destination = {.address = to}, source = {.address = from};
     TRY(gpu_by_context(to_context, &destination.via));
     TRY(gpu_by_context(from_context, &source.via));
-    return copy(destination, source, size, stream, timing);
+    if (timing == ASYNC) return copy(destination, source, size, stream, timing);
+
+    /* The synchronous copy is in order with the legacy streams of both contexts, as well as with
+     * that of the current one. */
+    Stream *own = current_context()->default_stream;
+    Stream *others[] = {source.via->primary.default_stream,
+                        destination.via->primary.default_stream};
+    for (int i = 0; i < 2; i++) {
+        queue_join(others[i]);
+        queue_wait(own, others[i]->tail);
+    }
+    TRY(copy(destination, source, size, stream, timing));
+    for (int i = 0; i < 2; i++) queue_wait(others[i], own->tail);
+    return CUDA_SUCCESS;
 }
 
 static CUresult fill(CUdeviceptr to, uint32_t pattern, size_t width, size_t count, CUstream handle,

@@ -1,10 +1,10 @@
-/* What the GPUs say about themselves. The figures are those of an H100. */
+/* What the GPUs say about themselves. */
 #include "sim.h"
 
 #define FIRST_PCI_BUS 0x10
 
 CUresult gpu_by_ordinal(int ordinal, Gpu **gpu) {
-    if (ordinal < 0 || (uint64_t)ordinal >= config.gpus) return CUDA_ERROR_INVALID_DEVICE;
+    if (ordinal < 0 || ordinal >= driver.gpu_count) return CUDA_ERROR_INVALID_DEVICE;
     *gpu = &driver.gpus[ordinal];
     return CUDA_SUCCESS;
 }
@@ -14,15 +14,20 @@ static CUresult check_ordinal(int ordinal) {
     return gpu_by_ordinal(ordinal, &gpu);
 }
 
-uint64_t gpu_free_memory(const Gpu *gpu) {
-    uint64_t left = config.memory - gpu->used;
-    return left - MIN(left, gpu->foreign);
+static int pci_bus(CUdevice device) {
+    return FIRST_PCI_BUS + driver.gpus[device].slot;
+}
+
+CUuuid gpu_uuid(int slot) {
+    CUuuid uuid;
+    for (int i = 0; i < 16; i++) uuid.bytes[i] = (char)(i ? 0x11 * i : slot);
+    return uuid;
 }
 
 CUresult cuDeviceGetCount(int *count) {
     ENTER(NEEDS_INIT);
     REQUIRE(count);
-    *count = (int)config.gpus;
+    *count = driver.gpu_count;
     return CUDA_SUCCESS;
 }
 
@@ -38,7 +43,8 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
     ENTER(NEEDS_INIT);
     REQUIRE(name && capacity > 0);
     TRY(check_ordinal(device));
-    snprintf(name, (size_t)capacity, "Simulated GPU");
+    const Config copy = config;
+    snprintf(name, (size_t)capacity, "%s", copy.name);
     return CUDA_SUCCESS;
 }
 
@@ -46,12 +52,21 @@ static int attribute_value(CUdevice_attribute attribute, CUdevice device) {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return 1024;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return 32;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return (int)config.multiprocessors;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return (int)config.major;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return (int)config.minor;
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED: return HAS(INTEGRATED);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: return (int)config.compute_mode;
-    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return FIRST_PCI_BUS + device;
-    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: return (int)config.virtual_memory;
-    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID: return -1;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return pci_bus(device);
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+        return (int)config.virtual_memory;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        return config.virtual_memory && !HAS(NO_RDMA);
+    case CU_DEVICE_ATTRIBUTE_NUMA_CONFIG:
+        return HAS(NUMA_NODE) ? CU_DEVICE_NUMA_CONFIG_NUMA_NODE : CU_DEVICE_NUMA_CONFIG_NONE;
+    case CU_DEVICE_ATTRIBUTE_NUMA_ID: return HAS(NUMA_NODE) ? 1 + driver.gpus[device].slot : -1;
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID: return HAS(NUMA_NODE) ? 0 : -1;
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
@@ -82,7 +97,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     ENTER(NEEDS_INIT);
     REQUIRE(uuid);
     TRY(check_ordinal(device));
-    for (int i = 0; i < 16; i++) uuid->bytes[i] = (char)(i ? 0x11 * i : device);
+    *uuid = gpu_uuid(driver.gpus[device].slot);
     return CUDA_SUCCESS;
 }
 
@@ -91,7 +106,7 @@ CUresult cuDeviceGetPCIBusId(char *address, int capacity, CUdevice device) {
     REQUIRE(address && capacity > 0);
     TRY(check_ordinal(device));
     /* In upper case, as the real driver has it and sysfs does not. */
-    snprintf(address, (size_t)capacity, "0000:%02X:00.0", FIRST_PCI_BUS + device);
+    snprintf(address, (size_t)capacity, "0000:%02X:00.0", pci_bus(device));
     return CUDA_SUCCESS;
 }
 
@@ -100,10 +115,12 @@ CUresult cuDeviceGetByPCIBusId(CUdevice *device, const char *address) {
     REQUIRE(device && address);
     unsigned domain, bus, slot;
     if (sscanf(address, "%x:%2x:%x", &domain, &bus, &slot) != 3) return CUDA_ERROR_INVALID_VALUE;
-    int ordinal = domain || slot ? -1 : (int)bus - FIRST_PCI_BUS;
-    TRY(check_ordinal(ordinal));
-    *device = ordinal;
-    return CUDA_SUCCESS;
+    for (int ordinal = 0; ordinal < driver.gpu_count; ordinal++) {
+        if (domain || slot || (int)bus != pci_bus(ordinal)) continue;
+        *device = ordinal;
+        return CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) {
@@ -111,6 +128,6 @@ CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) 
     REQUIRE(can_access);
     TRY(check_ordinal(device));
     TRY(check_ordinal(peer));
-    *can_access = device != peer;
+    *can_access = device != peer && !HAS(NO_PEER_ACCESS);
     return CUDA_SUCCESS;
 }

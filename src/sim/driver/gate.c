@@ -1,6 +1,7 @@
 /* What every call passes through: the lock, the counts, injected failures and fork. */
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "sim.h"
 
@@ -11,7 +12,7 @@ Driver driver;
 _Thread_local Thread thread;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool init_tried, forked;
+static bool init_tried, forked, obeys_environment;
 
 int lock(void) {
     return pthread_mutex_lock(&mutex);
@@ -36,7 +37,12 @@ static void in_child(void) {
 }
 
 __attribute__((constructor)) static void load(void) {
-    for (int i = 0; i < MAX_GPUS; i++) driver.gpus[i].ordinal = i;
+    for (int i = 0; i < MAX_GPUS; i++)
+        driver.gpus[i] = (Gpu){.ordinal = i, .slot = i, .primary.gpu = &driver.gpus[i]};
+    driver.gpu_count = (int)config.gpus;
+    /* A test that has the `Sim` gets the GPUs that it asked for, whatever its shell exports. */
+    obeys_environment = (uint64_t)getpid() != config.creator;
+    capacity_init();
     void *shared =
         mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     driver.calls_after_fork = present(shared == MAP_FAILED ? NULL : shared);
@@ -71,7 +77,8 @@ CUresult cuInit(unsigned int flags) {
     REQUIRE(flags == 0);
     init_tried = true;
     TRY((CUresult)config.init_error);
-    if (!config.gpus) return CUDA_ERROR_NO_DEVICE;
+    if (obeys_environment && !driver.initialized) TRY(choose_visible_gpus());
+    if (!driver.gpu_count) return CUDA_ERROR_NO_DEVICE;
     driver.initialized = true;
     return CUDA_SUCCESS;
 }

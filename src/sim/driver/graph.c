@@ -1,6 +1,9 @@
 /* Graphs. A launch replays the capture, with a hidden stream for each one that was forked. */
 #include "sim.h"
 
+/* Of CUgraphInstantiate_flags. */
+enum { AUTO_FREE_ON_LAUNCH = 1, DEVICE_LAUNCH = 4 };
+
 typedef struct {
     Handle handle;
     Script script;
@@ -25,10 +28,16 @@ void script_free(Script *script) {
     free(script->steps);
 }
 
-CUgraph graph_open(Script script, Gpu *gpu) {
+Handle *graph_new(Gpu *gpu) {
     Graph *graph = NEW(Graph);
-    graph->script = script;
-    return handle_open(&graph->handle, GRAPH, gpu);
+    handle_open(&graph->handle, GRAPH, gpu);
+    handle_close(&graph->handle);
+    return &graph->handle;
+}
+
+void graph_open(Handle *graph, Script script) {
+    ((Graph *)graph)->script = script;
+    handle_reopen(graph);
 }
 
 void graph_destroy(Handle *handle) {
@@ -61,6 +70,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graph_handle,
                                      unsigned long long flags) {
     ENTER(NEEDS_CONTEXT);
     REQUIRE(handle && flags < 16);
+    REQUIRE(!(flags & AUTO_FREE_ON_LAUNCH && flags & DEVICE_LAUNCH));
     const Graph *graph = handle_find((uintptr_t)graph_handle, GRAPH);
     if (!graph) return CUDA_ERROR_INVALID_VALUE;
     Graph *executable = NEW(Graph);
@@ -79,7 +89,7 @@ static void replay(const Script *script, Stream *stream) {
     Op **marks = present(calloc(script->length + 1, sizeof *marks));
     lanes[0] = stream;
     for (size_t i = 1; i < script->lanes; i++)
-        lanes[i] = stream_new(stream->handle.gpu, false, stream->shown_as);
+        lanes[i] = stream_new(stream->context, false, stream->shown_as);
 
     for (size_t i = 0; i < script->length; i++) {
         const Step *step = &script->steps[i];

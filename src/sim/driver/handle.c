@@ -6,7 +6,7 @@ Range *handles;
 const char *const handle_names[] = {
     [STREAM] = "stream",          [EVENT] = "event", [MODULE] = "module",
     [ENTRY] = "function",         [GRAPH] = "graph", [EXECUTABLE] = "executable graph",
-    [PHYSICAL] = "memory handle",
+    [PHYSICAL] = "memory handle", [GREEN] = "green context",
 };
 
 /* The real driver gives a destroyed stream's value to the next one, which fools code that keys
@@ -31,6 +31,17 @@ void handle_close(Handle *handle) {
     if (handle->kind != STREAM) return;
     Range spare = {.start = handle->node.start, .right = spare_streams};
     spare_streams = duplicate(&spare, sizeof spare);
+}
+
+void handle_reopen(Handle *handle) {
+    handle->node = (Range){.start = handle->node.start, .end = handle->node.end};
+    tree_insert(&handles, &handle->node);
+}
+
+bool handle_was_stream(uint64_t value) {
+    for (const Range *spare = spare_streams; spare; spare = spare->right)
+        if (spare->start == value) return true;
+    return false;
 }
 
 void *handle_find(uint64_t value, HandleKind kind) {

@@ -7,7 +7,8 @@
 
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     ENTER(NEEDS_CONTEXT);
-    if (free_bytes) *free_bytes = gpu_free_memory(driver.current);
+    capacity_update(); /* another process may have written its own /proc/meminfo since */
+    if (free_bytes) *free_bytes = capacity_free(driver.current);
     if (total_bytes) *total_bytes = config.memory;
     return CUDA_SUCCESS;
 }
@@ -35,8 +36,9 @@ static CUresult free_region(uint64_t address, RegionKind kind, CUresult unknown)
     if (!region || region->kind != kind)
         return refuse(unknown, "no %s starts at %#" PRIx64, region_names[kind], address);
     TRY(capture_forbid_unsafe());
-    /* The real driver usually waits here, but does not promise to. */
-    race_check_idle(region);
+    /* The real driver waits here, but does not promise to. The simulator waits only after it has
+     * reported a violation, because a wait would hide the races of a program that has none yet. */
+    if (!race_check_idle(region)) queue_finish_context(&region->gpu->primary);
     region_remove(region);
     return CUDA_SUCCESS;
 }
@@ -77,7 +79,7 @@ CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
 }
 
 static bool is_pool(CUmemoryPool pool) {
-    for (uint64_t i = 0; i < config.gpus; i++)
+    for (int i = 0; i < driver.gpu_count; i++)
         if (pool == (CUmemoryPool)&driver.gpus[i]) return true;
     return false;
 }
@@ -100,6 +102,10 @@ static CUresult allocate_pinned(void **host, size_t bytes) {
     TRY(capture_forbid_unsafe());
     void *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!capacity_pin(bytes)) {
+        munmap(start, bytes);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     region_add(PINNED, (uintptr_t)start, bytes, backing_on_host(start, bytes), driver.current);
     *host = start;
     return CUDA_SUCCESS;

@@ -1,5 +1,6 @@
 /* Modules, which are only the names of their PTX entries, and the stand-ins that run for them. */
 #include <ctype.h>
+#include <dlfcn.h>
 
 #include "sim.h"
 
@@ -77,6 +78,18 @@ static const char *syntax_error(const char *text) {
     return depth ? "its braces do not match" : NULL;
 }
 
+/* The real driver opens its compiler by bare name, and so finds it only if it is on the loader's
+ * path or already loaded. This takes the loader's lock, so it must come before ours. */
+static bool find_compiler(void) {
+    if (!HAS(SEPARATE_COMPILER)) return true;
+    void *library = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) return false;
+    /* The machine that runs the test may have NVIDIA's own, which does not count. */
+    bool is_stand_in = dlsym(library, "accel_sim_ptx_compiler");
+    if (!is_stand_in) dlclose(library);
+    return is_stand_in;
+}
+
 static CUresult load(CUmodule *handle, const char *ptx, char *log, size_t log_size) {
     REQUIRE(handle && ptx);
     char *text = without_comments(ptx);
@@ -102,13 +115,17 @@ static CUresult load(CUmodule *handle, const char *ptx, char *log, size_t log_si
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    bool has_compiler = find_compiler();
     ENTER(NEEDS_CONTEXT);
+    if (!has_compiler) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
     return load(module, image, NULL, 0);
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned int option_count,
                             CUjit_option *options, void **values) {
+    bool has_compiler = find_compiler();
     ENTER(NEEDS_CONTEXT);
+    if (!has_compiler) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
     REQUIRE(option_count == 0 || (options && values));
     char *log = NULL;
     void **log_size = NULL;

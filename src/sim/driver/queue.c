@@ -49,7 +49,7 @@ void queue_wait(Stream *stream, Op *awaited) {
 }
 
 void queue_join(Stream *stream) {
-    Stream *legacy = stream->handle.gpu->legacy;
+    Stream *legacy = stream->handle.gpu->primary.default_stream;
     if (stream == legacy) {
         for (Op *op = newest; op && op->submitted > legacy->joined_time; op = op->older)
             if (op->gpu == legacy->handle.gpu && op->stream->blocking && op->stream->tail == op)
@@ -138,11 +138,11 @@ void queue_finish(Op *op) {
     forget_finished();
 }
 
-void queue_finish_gpu(const Gpu *gpu) {
+void queue_finish_context(const Context *context) {
     /* An op depends only on older ones, so the next in the list survives. */
     for (Op *op = oldest, *next; op; op = next) {
         next = op->newer;
-        if (op->gpu == gpu) queue_finish(op);
+        if (context_covers(context, op->stream)) queue_finish(op);
     }
 }
 

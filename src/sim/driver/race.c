@@ -73,7 +73,7 @@ static const Op *unfinished_user(Range *tree, const Region *region) {
     return NULL;
 }
 
-void race_check_idle(const Region *region) {
+bool race_check_idle(const Region *region) {
     queue_run_all();
     const Op *op = unfinished_user(region->backing->writes, region);
     if (!op) op = unfinished_user(region->backing->reads, region);
@@ -82,6 +82,7 @@ void race_check_idle(const Region *region) {
                   " has pending work: nothing has waited for %s on stream %#" PRIx64,
                   driver.call, region_names[region->kind], region->node.start, op->work.call,
                   op->stream_handle);
+    return !op;
 }
 
 void race_forget_op(Op *op) {

@@ -42,24 +42,52 @@
 
 typedef struct Access Access;
 typedef struct Capture Capture;
+typedef struct Gpu Gpu;
 typedef struct Op Op;
 typedef struct Stream Stream;
 
-/* A GPU and its primary context. A CUcontext points to one. */
+/* A primary or a green context. A CUcontext points to one. A green context has streams of its own,
+ * and shares all else with the primary one: memory, events, modules and faults. */
 typedef struct {
+    Gpu *gpu;
+    uint64_t id;
+    bool green, destroyed;
+    Stream *default_stream; /* in a primary context, the legacy stream */
+} Context;
+
+/* A GPU and the state of its primary context. */
+struct Gpu {
     int ordinal;
-    uint64_t used, foreign, retains, context_id;
+    int slot; /* its ordinal if no GPU were hidden */
+    Context primary;
+    uint64_t used, foreign, page_cache, retains;
     unsigned flags;
     uint32_t peers; /* the GPUs whose cuMemAlloc memory this one may touch */
     CUresult sticky;
-    Stream *legacy;
-} Gpu;
+};
 
 /* gate.c: what happens on every call */
 
+/* How a machine differs from a plain one. machine.rs has the same bits, and explains them. */
+typedef enum {
+    NO_RDMA = 1 << 0,
+    BROKEN_RDMA = 1 << 1,
+    NO_PEER_ACCESS = 1 << 2,
+    INTEGRATED = 1 << 3,
+    NUMA_NODE = 1 << 4,
+    OVERCOMMITS = 1 << 5,
+    FEW_ADDRESSES = 1 << 6,
+    SEPARATE_COMPILER = 1 << 7,
+} Quirk;
+
+#define HAS(quirk) ((config.quirks & (quirk)) != 0)
+
 typedef struct {
     char marker[16];
-    uint64_t gpus, memory, virtual_memory, driver_version, init_error, compute_mode;
+    char name[64];
+    uint64_t gpus, memory, major, minor, multiprocessors, quirks;
+    uint64_t virtual_memory, driver_version, init_error, compute_mode;
+    uint64_t creator; /* the process that has the `Sim` */
 } Config;
 
 typedef struct {
@@ -70,14 +98,16 @@ typedef struct {
 
 typedef struct {
     uint64_t id;
-    Gpu *contexts[MAX_CONTEXT_DEPTH];
+    Context *contexts[MAX_CONTEXT_DEPTH];
     size_t depth;
     CUstreamCaptureMode capture_mode;
 } Thread;
 
 typedef struct {
     Gpu gpus[MAX_GPUS];
+    int gpu_count; /* of the visible ones, which come first */
     bool initialized, shut_down, ignore_waits;
+    uint64_t last_context_id;
     uint64_t calls, calls_until_failure, *calls_after_fork;
     CUresult failure;
     const char *injected;
@@ -121,7 +151,7 @@ void abandon_all(Gpu *gpu);
 
 /* handle.c: opaque values are looked up, never followed, so a stale one is caught */
 
-typedef enum { STREAM, EVENT, MODULE, ENTRY, GRAPH, EXECUTABLE, PHYSICAL } HandleKind;
+typedef enum { STREAM, EVENT, MODULE, ENTRY, GRAPH, EXECUTABLE, PHYSICAL, GREEN } HandleKind;
 
 typedef struct {
     Range node; /* starts at the handle's value */
@@ -134,22 +164,50 @@ extern const char *const handle_names[];
 
 void *handle_open(Handle *handle, HandleKind kind, Gpu *gpu);
 void handle_close(Handle *handle);
+void handle_reopen(Handle *handle); /* under the value that it had */
+bool handle_was_stream(uint64_t value);
 void *handle_find(uint64_t value, HandleKind kind); /* NULL comes with a violation */
 
 #define RESOLVE(Type, name, value, kind)                \
     Type *name = handle_find((uintptr_t)(value), kind); \
     if (!name) return CUDA_ERROR_INVALID_HANDLE
 
-/* device.c, context.c */
+/* device.c, visible.c, context.c, green.c */
 
 CUresult gpu_by_ordinal(int ordinal, Gpu **gpu);
+CUuuid gpu_uuid(int slot);
+/* Applies CUDA_VISIBLE_DEVICES to `driver.gpus`. */
+CUresult choose_visible_gpus(void);
 CUresult gpu_by_context(CUcontext context, Gpu **gpu);
 CUresult current_gpu(Gpu **gpu);
-uint64_t gpu_free_memory(const Gpu *gpu);
+Context *current_context(void); /* NULL if there is none */
+CUresult primary_retain(Gpu *gpu);
+CUresult primary_release(Gpu *gpu);
+/* Whether the stream is the context's. A primary context covers its green ones too. */
+bool context_covers(const Context *context, const Stream *stream);
+Context *green_find(CUcontext context); /* NULL if it never was a green context */
+
+/* capacity.c: how much memory is left */
+
+void capacity_init(void);
+uint64_t capacity_available(const Gpu *gpu); /* what can be allocated */
+uint64_t capacity_free(const Gpu *gpu);      /* the same, less the page cache */
+bool capacity_take(Gpu *gpu, uint64_t size);
+void capacity_give(Gpu *gpu, uint64_t size);
+bool capacity_pin(uint64_t size);
+void capacity_unpin(uint64_t size);
+/* Shrinks the page cache to fit, and rewrites the simulated /proc/meminfo. */
+void capacity_update(void);
 
 /* backing.c: physical memory and its contents */
 
 typedef struct {
+    /* Memory of cuMemCreate has a handle, which is open until it is released `retains` times. */
+    Handle handle;
+    uint64_t retains;
+    CUmemAllocationProp properties;
+    bool overcommitted; /* it has none of the GPU's memory yet */
+
     uint64_t references, size;
     Gpu *gpu;      /* NULL for host memory */
     uint8_t *host; /* the bytes of host memory */
@@ -158,6 +216,7 @@ typedef struct {
 } Backing;
 
 Backing *backing_on_gpu(Gpu *gpu, uint64_t size); /* NULL when the GPU is full */
+Backing *backing_overcommitted(Gpu *gpu, uint64_t size);
 Backing *backing_on_host(void *host, uint64_t size);
 void backing_release(Backing *backing);
 void backing_read(Backing *backing, uint64_t offset, uint64_t size, uint8_t *to);
@@ -253,6 +312,7 @@ struct Op {
 
 struct Stream {
     Handle handle;
+    Context *context;
     uint64_t id, shown_as;
     bool blocking, destroyed;
     Op *head, *tail;      /* its unfinished ops */
@@ -270,12 +330,12 @@ void queue_wait(Stream *stream, Op *awaited);
 void queue_join(Stream *stream);
 void queue_run_all(void);
 void queue_finish(Op *op);
-void queue_finish_gpu(const Gpu *gpu);
+void queue_finish_context(const Context *context);
 CUresult queue_poll(Op *op);
 
 void race_note(Op *op, const Region *region, uint64_t address, uint64_t size, bool write);
-/* Reports unfinished work on a region that is about to go. */
-void race_check_idle(const Region *region);
+/* Whether a region that is about to go has no unfinished work. Any such work is a violation. */
+bool race_check_idle(const Region *region);
 void race_forget_op(Op *op);
 void race_forget_backing(Backing *backing);
 
@@ -290,7 +350,8 @@ typedef struct {
     size_t mark;
 } Event;
 
-Stream *stream_new(Gpu *gpu, bool blocking, uint64_t shown_as);
+Stream *stream_new(Context *context, bool blocking, uint64_t shown_as);
+CUstream stream_open(Context *context, bool blocking);
 CUresult stream_find(CUstream handle, Stream **stream);
 CUresult stream_submit(Stream *stream, Work *work); /* queues or captures; takes work->data */
 void stream_destroy(Stream *stream);
@@ -320,9 +381,10 @@ CUresult capture_forbid_unsafe(void);
 CUresult capture_forbid_stream(const Stream *stream);
 CUresult capture_forbid_legacy(const Stream *stream);
 CUresult capture_forbid_event(const Event *event);
-CUresult capture_forbid_context(const Gpu *gpu);
+CUresult capture_forbid_context(const Context *context);
 
 void script_append(Script *script, Step step);
 void script_free(Script *script);
-CUgraph graph_open(Script script, Gpu *gpu);
+Handle *graph_new(Gpu *gpu); /* closed */
+void graph_open(Handle *graph, Script script);
 void graph_destroy(Handle *graph);

@@ -37,7 +37,10 @@ void region_add(RegionKind kind, uint64_t address, uint64_t size, Backing *backi
 }
 
 void region_remove(Region *region) {
-    if (region->kind == PINNED) munmap(region->backing->host, region->backing->size);
+    if (region->kind == PINNED) {
+        munmap(region->backing->host, region->backing->size);
+        capacity_unpin(region->backing->size);
+    }
     tree_remove(&regions, &region->node);
     backing_release(region->backing);
     free(region);

@@ -4,32 +4,52 @@
 /* Keyed by thread and GPU. */
 static Range *thread_streams;
 
-Stream *stream_new(Gpu *gpu, bool blocking, uint64_t shown_as) {
+Stream *stream_new(Context *context, bool blocking, uint64_t shown_as) {
     static uint64_t last_id;
     Stream *stream = NEW(Stream);
-    *stream =
-        (Stream){.handle.gpu = gpu, .id = ++last_id, .shown_as = shown_as, .blocking = blocking};
+    *stream = (Stream){.handle.gpu = context->gpu,
+                       .context = context,
+                       .id = ++last_id,
+                       .shown_as = shown_as,
+                       .blocking = blocking};
     return stream;
+}
+
+CUstream stream_open(Context *context, bool blocking) {
+    Stream *stream = stream_new(context, blocking && !context->green, 0);
+    CUstream handle = handle_open(&stream->handle, STREAM, context->gpu);
+    stream->shown_as = (uintptr_t)handle;
+    return handle;
 }
 
 static Stream *thread_stream(Gpu *gpu) {
     Stream *stream = tree_find(thread_streams, thread.id, (uint64_t)gpu->ordinal);
     if (stream) return stream;
-    stream = stream_new(gpu, true, (uintptr_t)CU_STREAM_PER_THREAD);
+    stream = stream_new(&gpu->primary, true, (uintptr_t)CU_STREAM_PER_THREAD);
     stream->handle.node =
         (Range){.start = thread.id, .end = thread.id + 1, .tag = (uint64_t)gpu->ordinal};
     tree_insert(&thread_streams, &stream->handle.node);
     return stream;
 }
 
+static CUresult find_created(CUstream handle, Stream **stream) {
+    *stream = handle_find((uintptr_t)handle, STREAM);
+    if (!*stream)
+        return handle_was_stream((uintptr_t)handle) ? CUDA_ERROR_CONTEXT_IS_DESTROYED
+                                                    : CUDA_ERROR_INVALID_HANDLE;
+    if ((*stream)->context->destroyed)
+        return refuse(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the stream's green context was destroyed");
+    return (*stream)->handle.gpu->sticky;
+}
+
 CUresult stream_find(CUstream handle, Stream **stream) {
-    if ((uintptr_t)handle > (uintptr_t)CU_STREAM_PER_THREAD) {
-        *stream = handle_find((uintptr_t)handle, STREAM);
-        return *stream ? (*stream)->handle.gpu->sticky : CUDA_ERROR_INVALID_HANDLE;
-    }
+    if ((uintptr_t)handle > (uintptr_t)CU_STREAM_PER_THREAD) return find_created(handle, stream);
     Gpu *gpu;
     TRY(current_gpu(&gpu));
-    *stream = handle == CU_STREAM_PER_THREAD ? thread_stream(gpu) : gpu->legacy;
+    const Context *context = current_context();
+    if (handle != CU_STREAM_PER_THREAD) *stream = context->default_stream;
+    else if (!context->green) *stream = thread_stream(gpu);
+    else return refuse(CUDA_ERROR_INVALID_HANDLE, "a green context has no per-thread stream");
     return CUDA_SUCCESS;
 }
 
@@ -53,9 +73,7 @@ void stream_destroy(Stream *stream) {
 
 static CUresult create(CUstream *handle, unsigned int flags) {
     REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING);
-    Stream *stream = stream_new(driver.current, flags != CU_STREAM_NON_BLOCKING, 0);
-    *handle = handle_open(&stream->handle, STREAM, driver.current);
-    stream->shown_as = (uintptr_t)*handle;
+    *handle = stream_open(current_context(), flags != CU_STREAM_NON_BLOCKING);
     return CUDA_SUCCESS;
 }
 
@@ -72,8 +90,8 @@ CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned int flags, int pr
 
 CUresult cuStreamDestroy_v2(CUstream handle) {
     ENTER(NEEDS_INIT);
-    RESOLVE(Stream, stream, handle, STREAM);
-    TRY(stream->handle.gpu->sticky);
+    Stream *stream;
+    TRY(find_created(handle, &stream));
     stream_destroy(stream);
     return CUDA_SUCCESS;
 }
@@ -83,7 +101,7 @@ static CUresult find_for_waiting(CUstream handle, Stream **stream) {
     TRY(capture_forbid_stream(*stream));
     TRY(capture_forbid_legacy(*stream));
     TRY(capture_forbid_unsafe());
-    if (*stream == (*stream)->handle.gpu->legacy) queue_join(*stream);
+    if (*stream == (*stream)->handle.gpu->primary.default_stream) queue_join(*stream);
     return CUDA_SUCCESS;
 }
 
@@ -108,7 +126,7 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
     REQUIRE(context);
     Stream *stream;
     TRY(stream_find(handle, &stream));
-    *context = (CUcontext)stream->handle.gpu;
+    *context = (CUcontext)stream->context;
     return CUDA_SUCCESS;
 }
 

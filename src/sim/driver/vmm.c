@@ -1,22 +1,24 @@
 /* Virtual memory: reservations, physical handles, mappings and access. */
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "sim.h"
 
-/* The most that may be reserved at once. */
-#define ADDRESS_LIMIT (UINT64_C(1) << 47)
-
-typedef struct {
-    Handle handle;
-    Backing *backing;
-} Physical;
+#define RESOLVE_PHYSICAL(name, value)             \
+    Backing *name = handle_find(value, PHYSICAL); \
+    if (!name) return CUDA_ERROR_INVALID_VALUE
 
 static uint64_t reserved;
+
+/* The most that may be reserved at once. */
+static uint64_t address_limit(void) {
+    return HAS(FEW_ADDRESSES) ? config.memory + config.memory / 4 : UINT64_C(1) << 47;
+}
 
 /* These calls need no context, but fail with one that has faulted. */
 static CUresult available(void) {
     if (!config.virtual_memory) return CUDA_ERROR_NOT_SUPPORTED;
-    return thread.depth ? thread.contexts[thread.depth - 1]->sticky : CUDA_SUCCESS;
+    return current_context() ? current_context()->gpu->sticky : CUDA_SUCCESS;
 }
 
 static CUresult gpu_at(CUmemLocation location, Gpu **gpu) {
@@ -48,7 +50,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignmen
     REQUIRE(address && flags == 0);
     REQUIRE(bytes > 0 && bytes % host_page == 0 && hint % host_page == 0);
     REQUIRE((alignment & (alignment - 1)) == 0);
-    uint64_t start = bytes <= ADDRESS_LIMIT - reserved
+    uint64_t start = bytes <= address_limit() - reserved
                          ? space_place(bytes, MAX(alignment, GRANULARITY), hint)
                          : 0;
     if (!start) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -75,10 +77,13 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
     return CUDA_SUCCESS;
 }
 
-static CUmemGenericAllocationHandle physical_open(Backing *backing) {
-    Physical *physical = NEW(Physical);
-    physical->backing = backing;
-    return (uintptr_t)handle_open(&physical->handle, PHYSICAL, NULL);
+static CUresult check_sharing(const CUmemAllocationProp *properties) {
+    if (properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    if (!properties->allocFlags.gpuDirectRDMACapable) return CUDA_SUCCESS;
+    if (HAS(NO_RDMA))
+        return refuse(CUDA_ERROR_INVALID_DEVICE, "the GPU's attributes deny GPUDirect RDMA");
+    return HAS(BROKEN_RDMA) ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
@@ -89,9 +94,13 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     REQUIRE(bytes > 0 && bytes % GRANULARITY == 0);
     Gpu *gpu;
     TRY(gpu_for(properties, &gpu));
+    TRY(check_sharing(properties));
     Backing *backing = backing_on_gpu(gpu, bytes);
+    if (!backing && HAS(OVERCOMMITS)) backing = backing_overcommitted(gpu, bytes);
     if (!backing) return CUDA_ERROR_OUT_OF_MEMORY;
-    *handle = physical_open(backing);
+    backing->properties = *properties;
+    backing->retains = 1;
+    *handle = (uintptr_t)handle_open(&backing->handle, PHYSICAL, NULL);
     return CUDA_SUCCESS;
 }
 
@@ -101,19 +110,43 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
     REQUIRE(handle);
     Region *region = tree_at(regions, (uintptr_t)address);
     if (!region || region->kind != MAPPING) return CUDA_ERROR_INVALID_VALUE;
-    region->backing->references++;
-    *handle = physical_open(region->backing);
+    Backing *backing = region->backing;
+    backing->references++;
+    if (!backing->retains++) handle_reopen(&backing->handle);
+    *handle = backing->handle.node.start;
     return CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
     ENTER(NEEDS_INIT);
     TRY(available());
-    Physical *physical = handle_find(handle, PHYSICAL);
-    if (!physical) return CUDA_ERROR_INVALID_VALUE;
-    handle_close(&physical->handle);
-    backing_release(physical->backing);
-    free(physical);
+    RESOLVE_PHYSICAL(backing, handle);
+    if (!--backing->retains) handle_close(&backing->handle);
+    backing_release(backing);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
+                                                CUmemGenericAllocationHandle handle) {
+    ENTER(NEEDS_INIT);
+    TRY(available());
+    REQUIRE(properties);
+    RESOLVE_PHYSICAL(backing, handle);
+    *properties = backing->properties;
+    return CUDA_SUCCESS;
+}
+
+/* The descriptor is the caller's to close. Nothing can import it. */
+CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType kind, unsigned long long flags) {
+    ENTER(NEEDS_INIT);
+    TRY(available());
+    REQUIRE(shareable && flags == 0);
+    RESOLVE_PHYSICAL(backing, handle);
+    if (!kind || kind != backing->properties.requestedHandleTypes) return CUDA_ERROR_INVALID_VALUE;
+    int descriptor = eventfd(0, EFD_CLOEXEC);
+    if (descriptor < 0) return CUDA_ERROR_OPERATING_SYSTEM;
+    *(int *)shareable = descriptor;
     return CUDA_SUCCESS;
 }
 
@@ -122,9 +155,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
     ENTER(NEEDS_INIT);
     TRY(available());
     REQUIRE(bytes > 0 && bytes % GRANULARITY == 0 && address % GRANULARITY == 0 && flags == 0);
-    Physical *physical = handle_find(handle, PHYSICAL);
-    if (!physical) return CUDA_ERROR_INVALID_VALUE;
-    Backing *backing = physical->backing;
+    RESOLVE_PHYSICAL(backing, handle);
     if (offset || bytes != backing->size)
         return refuse(CUDA_ERROR_NOT_SUPPORTED, "a handle can only be mapped whole");
     const Range *reservation = tree_at(reservations, address);
@@ -163,6 +194,14 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
     return CUDA_SUCCESS;
 }
 
+/* Gives overcommitted memory its share of the GPU, which may still be full. */
+static CUresult commit(Backing *backing) {
+    if (backing->overcommitted && !capacity_take(backing->gpu, backing->size))
+        return CUDA_ERROR_NOT_READY;
+    backing->overcommitted = false;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *grants,
                         size_t count) {
     ENTER(NEEDS_INIT);
@@ -178,6 +217,11 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc
         named |= 1u << gpu->ordinal;
         if (grant->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) readers |= 1u << gpu->ordinal;
         if (grant->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) writers |= 1u << gpu->ordinal;
+    }
+    FOR_OVERLAPS(Region, region, regions, address, address + bytes) {
+        if (HAS(NO_PEER_ACCESS) && readers & ~(1u << region->gpu->ordinal))
+            return CUDA_ERROR_INVALID_DEVICE;
+        if (readers) TRY(commit(region->backing));
     }
     FOR_OVERLAPS(Region, region, regions, address, address + bytes) {
         region->readers = (region->readers & ~named) | readers;
