@@ -16,7 +16,8 @@ static CLAIMED: PerProcess<BTreeSet<PathBuf>> = PerProcess::new();
 /// The exclusive use of some TPU chips, until it is dropped.
 ///
 /// **Taking a v2, v3 or v4 chip resets it, and so does letting go.** The descriptors are
-/// close-on-exec, but a forked child keeps the chips for as long as it lives.
+/// close-on-exec, but a forked child keeps the chips for as long as it lives. On those
+/// generations a claim keeps out other processes and other claims, but not libtpu in this process.
 #[derive(Debug)]
 #[must_use = "dropping a claim releases its chips"]
 pub struct Claim {
@@ -52,7 +53,8 @@ impl Claim {
     /// Takes all of the chips or none, **which resets them**.
     ///
     /// With a deadline it tries again while a chip is held or not ready, and keeps none in the
-    /// meantime. A chip whose firmware does not answer can block one try for 36 seconds.
+    /// meantime. One try can outlast the deadline: a chip whose firmware does not answer blocks
+    /// each opener in turn for tens of seconds.
     ///
     /// # Errors
     ///

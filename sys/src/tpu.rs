@@ -91,7 +91,7 @@ impl Chip {
     /// |---|---|
     /// | `EPERM` | Another process owns the chip, or a device cgroup forbids it |
     /// | `EINVAL` | The chip is still faulty after the reset, or is being probed or removed |
-    /// | `EBUSY` | The firmware is not ready. The call first blocks, for up to 36 seconds |
+    /// | `EBUSY` | The firmware is not ready. The call first blocks for tens of seconds, and longer behind other openers |
     /// | `ENXIO` | No driver is behind the node |
     pub fn open_read_write(path: impl AsRef<Path>) -> Result<Self, NodeError> {
         Node::open(path.as_ref(), Access::ReadWrite).map(Self)
@@ -135,7 +135,7 @@ impl Chip {
         unsafe { self.0.send_value(RESET, kind.0 as usize) }
     }
 
-    /// Makes an interrupt signal an eventfd.
+    /// Makes an interrupt signal an eventfd, on v2 and v3. v4 gives even its owner `EPERM`.
     pub fn set_eventfd(&self, interrupt: u32, eventfd: impl AsFd) -> Result<(), NodeError> {
         let mut payload = EventFd { interrupt: interrupt.into(), event_fd: raw(&eventfd) };
         // SAFETY: this is the request's payload, and the kernel keeps its own hold on the eventfd.
@@ -154,7 +154,8 @@ impl Chip {
         unsafe { self.0.send_value(CLEAR_INTERRUPT_COUNTS, 0) }
     }
 
-    /// Makes an interrupt signal an eventfd, and names the register that controls it.
+    /// Makes an interrupt signal an eventfd, and names the register that controls it, on v4.
+    /// v2 and v3 give even their owner `EPERM`.
     ///
     /// # Safety
     ///
@@ -184,7 +185,14 @@ impl Chip {
     }
 
     /// Makes the first `simple_entries` entries of a page table simple, and the rest extended.
+    ///
+    /// # Errors
+    ///
+    /// Only v2 and v3, which have two page tables, are sent the request. The driver of v4 would
+    /// keep a lock, and then hang the close and every later open until the machine restarts.
     pub fn partition_page_table(&self, table: u32, simple_entries: u64) -> Result<(), NodeError> {
+        // The query for a second table fails on v4.
+        self.page_table_size(1)?;
         let mut payload = PageTable {
             page_table_index: table.into(),
             size: simple_entries,
@@ -194,12 +202,13 @@ impl Chip {
         unsafe { self.0.send(PARTITION_PAGE_TABLE, &mut payload) }
     }
 
-    /// Pins host memory and shows it to the chip at `device_address`.
+    /// Pins host memory and shows it to the chip at `device_address`. `host` must be whole pages.
     ///
     /// # Safety
     ///
     /// Until it is unmapped the chip may read and write `host` at any time. It must stay
-    /// allocated, and no reference may cover a part that the chip is working on.
+    /// allocated, and no reference may cover a part that the chip is working on. It must also be
+    /// marked `MADV_DONTFORK`, or a fork can leave the chip with pages that the process has lost.
     pub unsafe fn map_buffer(
         &self,
         table: u32,

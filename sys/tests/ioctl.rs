@@ -33,11 +33,49 @@ struct Call {
     received: Option<(c_int, c_ulong, Vec<u64>)>,
 }
 
+/// The page tables of a stand-in chip, and the requests to partition one that it has had.
+#[derive(Default)]
+struct Tables {
+    count: u64,
+    partitions: Vec<[u64; 4]>,
+}
+
+impl Tables {
+    /// Returns the errno of a request that fails.
+    ///
+    /// # Safety
+    ///
+    /// `payload` must point to the request's payload.
+    unsafe fn serve(&mut self, request: c_ulong, payload: *mut u64) -> Option<c_int> {
+        // SAFETY: each payload starts with a word, and those of a single table have four.
+        unsafe {
+            match request {
+                0x8008dc04 if self.count == 0 => return Some(libc::ENOSYS),
+                0x8008dc04 => *payload = 0xdead_beef << 32 | self.count,
+                0xc020dc05 if *payload >= self.count => return Some(libc::EFAULT),
+                0xc020dc05 => *payload.add(1) = 65536,
+                0x4020dc07 => self.partitions.push(*payload.cast()),
+                _ => return Some(libc::ENOTTY),
+            }
+        }
+        None
+    }
+}
+
+thread_local!(static TABLES: RefCell<Option<Tables>> = const { RefCell::new(None) });
 thread_local!(static CALL: RefCell<Option<Call>> = const { RefCell::new(None) });
 
 /// On these two architectures a variadic argument travels like a fixed one.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut u8) -> c_int {
+    // SAFETY: the caller passes the request's payload, and errno is this thread's own.
+    let served = TABLES.with_borrow_mut(|tables| unsafe {
+        let errno = tables.as_mut()?.serve(request, argument.cast());
+        Some(errno.inspect(|&errno| *libc::__errno_location() = errno).map_or(0, |_| -1))
+    });
+    if let Some(status) = served {
+        return status;
+    }
     CALL.with_borrow_mut(|call| {
         let Some(call) = call else {
             // SAFETY: the caller's own request goes on unchanged.
@@ -122,12 +160,28 @@ fn page_table_payloads_are_in_the_drivers_order() {
     let mapping = Words(&[1, 4096, host.addr().get() as u64, 1 << 40]);
     let dma_buf = Words(&[1, 1 << 40, file.as_raw_fd() as u64]);
 
-    sends(0x4020dc07, Words(&[1, 1024, 0, 0]), |chip| chip.partition_page_table(1, 1024));
     // SAFETY: no device receives these.
     unsafe {
         sends(0x4020dc08, mapping, |chip| chip.map_buffer(1, host, 1 << 40));
         sends(0x4020dc09, mapping, |chip| chip.unmap_buffer(1, host, 1 << 40));
         sends(0x4018dc0d, dma_buf, |chip| chip.map_dma_buf(1, &file, 1 << 40));
+    }
+}
+
+/// What came of partitioning `table` on a chip with `count` tables, and what the chip was sent.
+fn partition(count: u64, table: u32) -> (Result<(), NodeError>, Vec<[u64; 4]>) {
+    TABLES.set(Some(Tables { count, ..Tables::default() }));
+    let outcome = chip().partition_page_table(table, 1024);
+    (outcome, TABLES.take().unwrap().partitions)
+}
+
+#[test]
+fn only_a_chip_with_two_page_tables_is_asked_to_partition_one() {
+    assert_eq!(partition(2, 1), (Ok(()), vec![[1, 1024, 0, 0]]));
+    // v4 has one table. A kernel that does not tell, as gVisor does not, may have a v4 behind it.
+    for count in [1, 0] {
+        let (outcome, sent) = partition(count, 0);
+        assert!(outcome.is_err() && sent.is_empty(), "{count} tables: {sent:?}");
     }
 }
 
