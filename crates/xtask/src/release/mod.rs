@@ -1,7 +1,14 @@
 //! Checks that the library crates keep the API of the last release.
 //!
-//! Both versions are read from rustdoc's JSON, by their public paths.
+//! Both versions are read from rustdoc's JSON, by their public paths. The tests named `released`
+//! pin the command, the C library, the Python module and the trace format.
 
+mod rustdoc;
+mod signatures;
+mod syntax;
+
+use std::collections::BTreeSet;
+use std::iter::zip;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +18,9 @@ use xshell::{Shell, cmd};
 use crate::cargo;
 use crate::fetch::Package;
 use crate::skip::Report;
+use rustdoc::{Crate, list, text};
+use signatures::Signatures;
+use syntax::Names;
 
 /// The commit of the last release.
 const RELEASE: &str = "a16b618942c4307416f6b8fad23a13826979b16a";
@@ -33,6 +43,8 @@ const LIBRARIES: &[Library] = &[
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Part {
+    /// The crates' features, and the types of their functions, fields and constants
+    Signatures,
     /// The lints of cargo-semver-checks, which is compiled on first use
     Semver,
 }
@@ -43,19 +55,26 @@ pub fn check(sh: &Shell, parts: &[Part]) -> Result<()> {
     let work_dir = sh.create_dir(target_dir.join("release-check"))?;
     let released_tree = unpack(sh, RELEASE, &work_dir)?;
 
-    let mut versions = Vec::new();
-    for library in LIBRARIES {
-        let released = library.document(sh, &released_tree, &work_dir, "released")?;
-        let current = library.document(sh, &sh.current_dir(), &work_dir, "current")?;
-        versions.push((library.name(), released, current));
-    }
+    let document_all = |tree: &Path, side| -> Result<Vec<PathBuf>> {
+        LIBRARIES.iter().map(|library| library.document(sh, tree, &work_dir, side)).collect()
+    };
+    let released = document_all(&released_tree, "released")?;
+    let current = document_all(&sh.current_dir(), "current")?;
 
     let mut report = Report::new("release-check");
+    if parts.contains(&Part::Signatures) {
+        report.add("features", compare_features(sh, &released_tree));
+        let (released, names) = signatures(&released, &Names::new())?;
+        let (current, _) = signatures(&current, &names)?;
+        for (library, (released, current)) in zip(LIBRARIES, zip(released, current)) {
+            report.add(&library.name(), released.are_kept_by(&current));
+        }
+    }
     if parts.contains(&Part::Semver) {
         match SEMVER_CHECKS.fetch(sh, &target_dir.join("vendor")) {
             Ok(tool) => {
-                for (name, released, current) in &versions {
-                    report.add(name, lint(sh, &tool, released, current));
+                for (library, (released, current)) in zip(LIBRARIES, zip(&released, &current)) {
+                    report.add(&library.name(), lint(sh, &tool, released, current));
                 }
             }
             Err(error) => report.add("cargo-semver-checks", Err(error)),
@@ -64,9 +83,37 @@ pub fn check(sh: &Shell, parts: &[Part]) -> Result<()> {
     report.finish()
 }
 
+/// Reads one version's crates together, since each names types of the others.
+fn signatures(files: &[PathBuf], released: &Names) -> Result<(Vec<Signatures>, Names)> {
+    let crates = files.iter().map(|file| Crate::read(file)).collect::<Result<Vec<_>>>()?;
+    let names = signatures::names(&crates, released);
+    Ok((crates.iter().map(|krate| Signatures::of(krate, &names)).collect(), names))
+}
+
+fn compare_features(sh: &Shell, released_tree: &Path) -> Result<String> {
+    let released = features(sh, released_tree)?;
+    let lost = &released - &features(sh, &sh.current_dir())?;
+    ensure!(lost.is_empty(), "these features are gone: {lost:?}");
+    Ok(format!("{} kept", released.len()))
+}
+
+/// Each published feature, and once more if it is on by default.
+fn features(sh: &Shell, tree: &Path) -> Result<BTreeSet<String>> {
+    let _inside = sh.push_dir(tree);
+    let mut all = BTreeSet::new();
+    for package in cargo::published_packages(sh)? {
+        let (name, features) = (text(&package["name"]), &package["features"]);
+        let declared = features.as_object().context("Cargo listed no features")?.keys();
+        all.extend(declared.map(|feature| format!("{name}/{feature}")));
+        let defaults = list(&features["default"]).iter().map(text);
+        all.extend(defaults.map(|feature| format!("{name}/{feature} by default")));
+    }
+    Ok(all)
+}
+
 /// Copies the files of `commit` into a folder of `work_dir`.
 fn unpack(sh: &Shell, commit: &str, work_dir: &Path) -> Result<PathBuf> {
-    let has_commit = cmd!(sh, "git cat-file -e {commit}").quiet().run().is_ok();
+    let has_commit = cmd!(sh, "git cat-file -e {commit}").ignore_stderr().read().is_ok();
     ensure!(
         has_commit,
         "this clone lacks the released commit {commit}. \
@@ -97,9 +144,8 @@ impl Library {
             .env("CARGO_TARGET_DIR", &target_dir)
             .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
             .env("CARGO_INCREMENTAL", "0")
-            // The JSON output is unstable. cargo-semver-checks asks for it in the same way.
             .env("RUSTC_BOOTSTRAP", "1")
-            .env("RUSTDOCFLAGS", RUSTDOC_FLAGS)
+            .env("RUSTDOCFLAGS", rustdoc::FLAGS.join(" "))
             .quiet()
             .run()
             .with_context(|| format!("cannot document the {side} {}", self.name()))?;
@@ -108,9 +154,6 @@ impl Library {
         Ok(json)
     }
 }
-
-const RUSTDOC_FLAGS: &str = "-Zunstable-options --output-format=json --document-private-items \
-                             --document-hidden-items --cap-lints=allow";
 
 fn lint(sh: &Shell, tool: &Path, released: &Path, current: &Path) -> Result<String> {
     // A minor release may break nothing, whatever the version numbers are.
@@ -124,4 +167,13 @@ fn lint(sh: &Shell, tool: &Path, released: &Path, current: &Path) -> Result<Stri
     let tally =
         said.lines().find_map(|line| line.trim().strip_prefix("Checked ")?.split_once("] "));
     Ok(format!("cargo-semver-checks: {}", tally.context("cargo-semver-checks ran no lint")?.1))
+}
+
+#[test]
+fn a_clone_without_the_release_is_told_how_to_get_it() {
+    let sh = Shell::new().unwrap();
+    let folder = sh.create_temp_dir().unwrap();
+    sh.change_dir(folder.path());
+    let error = unpack(&sh, RELEASE, folder.path()).unwrap_err().to_string();
+    assert!(error.contains(RELEASE) && error.contains("git fetch --unshallow"), "{error}");
 }
