@@ -10,6 +10,7 @@ mod holders;
 mod job;
 mod list;
 mod plot;
+mod released;
 mod replay;
 mod run;
 mod system_calls;

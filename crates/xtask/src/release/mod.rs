@@ -1,7 +1,7 @@
-//! Checks that the library crates keep the API of the last release.
+//! Checks that the library crates and the Python module keep the API of the last release.
 //!
-//! Both versions are read from rustdoc's JSON, by their public paths. The tests named `released`
-//! pin the command, the C library, the Python module and the trace format.
+//! The crates are read from rustdoc's JSON, by their public paths. The workspace's tests named
+//! `released` pin the rest: the command, the C library and the trace format.
 
 mod rustdoc;
 mod signatures;
@@ -17,6 +17,7 @@ use xshell::{Shell, cmd};
 
 use crate::cargo;
 use crate::fetch::Package;
+use crate::registry::require_program;
 use crate::skip::Report;
 use rustdoc::{Crate, list, text};
 use signatures::Signatures;
@@ -26,6 +27,8 @@ use syntax::Names;
 const RELEASE: &str = "a16b618942c4307416f6b8fad23a13826979b16a";
 
 const SEMVER_CHECKS: Package = Package::Program("cargo-semver-checks@0.51.0");
+
+const PYTHON_MODULE: &str = "crates/capi/python/accel_torch.py";
 
 /// A crate as its users build it.
 struct Library {
@@ -47,6 +50,8 @@ pub enum Part {
     Signatures,
     /// The lints of cargo-semver-checks, which is compiled on first use
     Semver,
+    /// The names and parameters of the Python module
+    Python,
 }
 
 pub fn check(sh: &Shell, parts: &[Part]) -> Result<()> {
@@ -55,13 +60,20 @@ pub fn check(sh: &Shell, parts: &[Part]) -> Result<()> {
     let work_dir = sh.create_dir(target_dir.join("release-check"))?;
     let released_tree = unpack(sh, RELEASE, &work_dir)?;
 
+    let mut report = Report::new("release-check");
+    if parts.contains(&Part::Python) {
+        report.add("Python", compare_python(sh, &released_tree));
+    }
+    if parts == [Part::Python] {
+        return report.finish();
+    }
+
     let document_all = |tree: &Path, side| -> Result<Vec<PathBuf>> {
         LIBRARIES.iter().map(|library| library.document(sh, tree, &work_dir, side)).collect()
     };
     let released = document_all(&released_tree, "released")?;
     let current = document_all(&sh.current_dir(), "current")?;
 
-    let mut report = Report::new("release-check");
     if parts.contains(&Part::Signatures) {
         report.add("features", compare_features(sh, &released_tree));
         let (released, names) = signatures(&released, &Names::new())?;
@@ -88,6 +100,17 @@ fn signatures(files: &[PathBuf], released: &Names) -> Result<(Vec<Signatures>, N
     let crates = files.iter().map(|file| Crate::read(file)).collect::<Result<Vec<_>>>()?;
     let names = signatures::names(&crates, released);
     Ok((crates.iter().map(|krate| Signatures::of(krate, &names)).collect(), names))
+}
+
+fn compare_python(sh: &Shell, released_tree: &Path) -> Result<String> {
+    require_program("python3")?;
+    let script = "crates/xtask/scripts/python_api.py";
+    // The script's examples are its own tests.
+    cmd!(sh, "python3 -B -m doctest {script}").quiet().run()?;
+    cmd!(sh, "python3 -B {script} {released_tree}/{PYTHON_MODULE} {PYTHON_MODULE}")
+        .quiet()
+        .run()?;
+    Ok(format!("{PYTHON_MODULE} keeps its names and parameters"))
 }
 
 fn compare_features(sh: &Shell, released_tree: &Path) -> Result<String> {

@@ -1,0 +1,34 @@
+/* Preloaded. Takes the PCI bus, the accel nodes, NVIDIA's module, the users and each
+ * process's cgroup from the folder $ROOT, with no need for a mount namespace. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *redirect(const char *path) {
+    static const char *const prefixes[] = {"/sys/bus/pci", "/dev/accel", "/proc/driver/nvidia",
+                                           "/etc/passwd"};
+    static __thread char moved[PATH_MAX];
+    if (!path) return path;
+    int pid, end = 0;
+    sscanf(path, "/proc/%d/cgroup%n", &pid, &end);
+    const char *inside = end ? "/cgroup" : NULL;
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (!strncmp(path, prefixes[i], strlen(prefixes[i]))) inside = path;
+    if (!inside) return path;
+    snprintf(moved, sizeof moved, "%s%s", getenv("ROOT"), inside);
+    return moved;
+}
+
+#define WRAP(type, name, parameters, ...) \
+    type name parameters { return ((type(*) parameters)dlsym(RTLD_NEXT, #name))(__VA_ARGS__); }
+
+WRAP(int, open64, (const char *path, int flags, int mode), redirect(path), flags, mode)
+WRAP(int, access, (const char *path, int mode), redirect(path), mode)
+WRAP(int, stat64, (const char *path, void *out), redirect(path), out)
+WRAP(int, statx, (int at, const char *path, int flags, unsigned mask, void *out), at,
+     redirect(path), flags, mask, out)
+WRAP(void *, opendir, (const char *path), redirect(path))
+WRAP(long, readlink, (const char *path, char *out, size_t size), redirect(path), out, size)
