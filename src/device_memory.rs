@@ -8,11 +8,13 @@ use parking_lot::Mutex;
 
 use crate::device::Backend;
 use crate::host::{self, HostMemory, HostQueue};
+use crate::memory::PoolParts;
 use crate::os::fork::Origin;
 use crate::{ByteSize, Device, DeviceId, Error, Module, Pool, PoolBuilder, Result, cuda};
 
 const LIMIT: &str = "ACCEL_MEMORY_LIMIT";
 const PREALLOCATE: &str = "ACCEL_PREALLOCATE";
+const VIRTUAL_MEMORY: &str = "ACCEL_VIRTUAL_MEMORY";
 
 /// The shared pools, as an append-only list, so that a forked child meets no lock of its parent's.
 static SHARED: OnceBox<Shared> = OnceBox::new();
@@ -28,12 +30,13 @@ struct Shared {
 impl Device {
     /// The device's pool that the whole process shares, and that lasts as long.
     ///
-    /// The first call sets it up, with a CUDA context on a GPU, from two variables:
+    /// The first call sets it up, with a CUDA context on a GPU, from three variables:
     ///
     /// | Variable | Meaning |
     /// |---|---|
     /// | `ACCEL_MEMORY_LIMIT` | A size, or a share such as `75%`. By default the device's memory, or on the host what its cgroup allows |
     /// | `ACCEL_PREALLOCATE` | `1` or `true`: [preallocate](PoolBuilder::preallocate), except on the host |
+    /// | `ACCEL_VIRTUAL_MEMORY` | `0` or `false`: a GPU's pool uses [`cuMemAlloc` regions](PoolBuilder::virtual_memory) |
     ///
     /// # Errors
     ///
@@ -81,6 +84,17 @@ impl Device {
         Module::load(self.gpu()?, ptx)
     }
 
+    /// Whether kernels on this GPU can use the memory of `peer`, after [`Pool::grant_access`].
+    /// Asking creates no context.
+    ///
+    /// # Errors
+    ///
+    /// Unless both are GPUs, or if the driver fails.
+    #[doc(alias = "cuDeviceCanAccessPeer")]
+    pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
+        self.gpu()?.can_access(peer.gpu()?)
+    }
+
     fn gpu(&self) -> Result<&cuda::Gpu> {
         match self.backend() {
             Backend::Cuda(gpu) => Ok(gpu),
@@ -102,7 +116,8 @@ impl Device {
             builder = builder.limit(limit);
         }
         let preallocate = self.variable(PREALLOCATE, parse_switch)?.unwrap_or(false);
-        Ok(builder.preallocate(preallocate && self.gpu().is_ok()))
+        let virtual_memory = self.variable(VIRTUAL_MEMORY, parse_switch)?.unwrap_or(true);
+        Ok(builder.preallocate(preallocate && self.gpu().is_ok()).virtual_memory(virtual_memory))
     }
 
     fn variable<T>(
@@ -130,7 +145,7 @@ impl PoolBuilder {
         match device.backend() {
             Backend::Cuda(gpu) => cuda::device_pool(self, device, gpu),
             Backend::Host => {
-                self.assemble(Box::new(HostMemory { capacity }), Arc::new(HostQueue), None)
+                self.assemble(PoolParts::new(HostMemory { capacity }, Arc::new(HostQueue)))
             }
             Backend::Tpu(_) => Err(Error::Unsupported(format!(
                 "{}: the kernel offers no way to allocate a TPU's memory; get a buffer from libtpu \
@@ -163,7 +178,7 @@ impl PoolBuilder {
     /// As [`PoolBuilder::build_on`].
     pub fn build_pinned(self, device: &Device) -> Result<Pool> {
         match device.backend() {
-            Backend::Cuda(gpu) => cuda::pinned_pool(self, gpu),
+            Backend::Cuda(gpu) => cuda::pinned_pool(self, device, gpu),
             _ => self.build_on(device),
         }
     }

@@ -38,9 +38,10 @@ pub(super) struct Context {
 
 impl Context {
     pub(super) fn retain(gpu: &Gpu) -> Result<Arc<Self>> {
-        let mut raw = ptr::null_mut();
+        let (api, mut raw) = (gpu.driver.api()?, ptr::null_mut());
+        gpu.driver.load_companions();
         // SAFETY: the pointer is valid for the write.
-        unsafe { gpu.driver.api()?.cuDevicePrimaryCtxRetain(&mut raw, gpu.handle) }?;
+        unsafe { api.cuDevicePrimaryCtxRetain(&mut raw, gpu.handle) }?;
         Ok(Arc::new(Self {
             driver: gpu.driver,
             device: gpu.handle,
@@ -53,6 +54,10 @@ impl Context {
 
     pub(super) fn raw(&self) -> CUcontext {
         self.raw.0
+    }
+
+    pub(super) fn location(&self) -> cu::CUmemLocation {
+        cu::CUmemLocation { type_: cu::CU_MEM_LOCATION_TYPE_DEVICE, id: self.ordinal }
     }
 
     pub(super) fn place(&self) -> Place {

@@ -7,12 +7,13 @@
 #![allow(unsafe_code)]
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 use std::{fmt, iter, ptr};
 
 use accel_device_sys::cuda::{CallError, Library, LoadError};
 use once_cell::race::OnceBox;
 
+use super::companions;
 use super::explain::Failure;
 use crate::os::fork::Origin;
 use crate::{DriverError, Error, Result};
@@ -29,6 +30,7 @@ pub(crate) struct Driver {
     version: u32,
     origin: Origin,
     init: OnceLock<Result<(), CallError>>,
+    companions: Once,
     next: OnceBox<Driver>,
 }
 
@@ -81,14 +83,21 @@ impl Driver {
 
     fn new(library: &'static Library, path: &Path) -> Result<Self, Failure> {
         let version = version(library)?;
-        let (init, next) = (OnceLock::new(), OnceBox::new());
-        Ok(Self { library, path: path.to_owned(), version, origin: Origin::here(), init, next })
+        let (path, origin) = (path.to_owned(), Origin::here());
+        let (init, companions, next) = (OnceLock::new(), Once::new(), OnceBox::new());
+        Ok(Self { library, path, version, origin, init, companions, next })
     }
 
     /// The driver's functions, or [`Error::Forked`] in a child of the process that started it.
     #[inline]
     pub(crate) fn api(&self) -> Result<&'static Library> {
         self.origin().check().map(|()| self.library)
+    }
+
+    /// Lets this driver compile PTX, for us and for the process's other libraries. It is left until
+    /// the first context, since listing devices should not pay for it.
+    pub(super) fn load_companions(&self) {
+        self.companions.call_once(|| companions::load_beside(&self.path));
     }
 
     /// The process that called `cuInit`.

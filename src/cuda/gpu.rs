@@ -48,6 +48,21 @@ impl Gpu {
         Ok(Self { driver, handle, ordinal, info })
     }
 
+    /// Whether kernels here can use `other`'s memory, once that is granted.
+    pub(crate) fn can_access(&self, other: &Self) -> Result<bool> {
+        let api = self.driver.api()?;
+        if !std::ptr::eq(self.driver, other.driver) {
+            return Ok(false);
+        }
+        if self.handle == other.handle {
+            return Ok(true);
+        }
+        let mut can = 0;
+        // SAFETY: the pointer is valid for the write.
+        unsafe { api.cuDeviceCanAccessPeer(&mut can, self.handle, other.handle) }?;
+        Ok(can != 0)
+    }
+
     /// Only the name must be known: an integrated GPU, for one, may have no PCI address.
     pub(super) fn facts(&self, machine: &Machine) -> Result<Facts> {
         let (api, handle) = (self.driver.api()?, self.handle);

@@ -12,24 +12,39 @@ use accel_device_sys::cuda::{self as cu, CUresult, CallError, Library};
 
 use super::Gpu;
 use super::context::Context;
+use super::free_memory::FreeMemory;
 use super::nvml::LazyNvml;
 use super::pages::Pages;
 use super::queue::CudaQueue;
 use crate::host::HostQueue;
-use crate::{Device, Error, Pool, PoolBuilder, ProcessUse, Result, Source};
+use crate::memory::PoolParts;
+use crate::{Device, DriverError, Error, Pool, PoolBuilder, ProcessUse, Result, Source};
 
 /// The driver rounds allocations up to this anyway.
 const REGION_GRANULARITY: u64 = 2 << 20;
 
 pub(crate) fn device_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> Result<Pool> {
-    let maps_pages = builder.virtual_memory && Pages::are_offered_by(gpu)?;
     let context = Context::retain(gpu)?;
-    let queue = CudaQueue::legacy(Arc::clone(&context));
-    let memory = DeviceMemory { context, capacity: device.memory_bytes(), peers: Vec::new() };
-    let source: Box<dyn Source> =
-        if maps_pages { Box::new(Pages::new(memory)?) } else { Box::new(memory) };
+    let regions = DeviceMemory {
+        free: FreeMemory::new(device, gpu, &context)?,
+        context: Arc::clone(&context),
+        gpu: gpu.clone(),
+        capacity: device.memory_bytes(),
+        peers: Vec::new(),
+    };
+    let queue = CudaQueue::legacy(context);
+    let parts = if builder.virtual_memory && Pages::are_offered_by(gpu)? {
+        PoolParts {
+            has_few_addresses: regions.free.is_integrated(),
+            fallback: Some(Box::new(regions.clone())),
+            ..PoolParts::new(Pages::new(regions)?, queue)
+        }
+    } else {
+        PoolParts::new(regions, queue)
+    };
     let device = device.clone();
-    builder.assemble(source, queue, Some(Box::new(move || other_processes(&device))))
+    builder
+        .assemble(PoolParts { census: Some(Box::new(move || other_processes(&device))), ..parts })
 }
 
 fn other_processes(device: &Device) -> Vec<ProcessUse> {
@@ -41,8 +56,10 @@ fn other_processes(device: &Device) -> Vec<ProcessUse> {
     by_pid.into_iter().map(|(pid, bytes)| ProcessUse { pid, bytes }).collect()
 }
 
-pub(crate) fn pinned_pool(builder: PoolBuilder, gpu: &Gpu) -> Result<Pool> {
-    builder.assemble(Box::new(Pinned(Context::retain(gpu)?)), Arc::new(HostQueue), None)
+pub(crate) fn pinned_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> Result<Pool> {
+    let context = Context::retain(gpu)?;
+    let source = Pinned { free: FreeMemory::new(device, gpu, &context)?, context };
+    builder.assemble(PoolParts::new(source, Arc::new(HostQueue)))
 }
 
 /// Lets kernels on `peer` use the memory of `source`, present and future.
@@ -64,16 +81,28 @@ pub(super) fn call<T>(
     calls: impl FnOnce(&Library) -> Result<T, CallError>,
 ) -> io::Result<T> {
     context.enter_relaxed(calls).map_err(|error| match &error {
-        Error::Driver(failure) if failure.code == CUresult::CUDA_ERROR_OUT_OF_MEMORY.0 => {
-            io::ErrorKind::OutOfMemory.into()
-        }
+        Error::Driver(failure) if means_full(failure) => io::ErrorKind::OutOfMemory.into(),
         _ => io::Error::other(error),
     })
 }
 
+fn means_full(failure: &DriverError) -> bool {
+    matches!(
+        (failure.call, CUresult(failure.code)),
+        (_, CUresult::CUDA_ERROR_OUT_OF_MEMORY)
+            // WSL creates pages without limit, and finds no room when it makes them resident.
+            | ("cuMemSetAccess", CUresult::CUDA_ERROR_NOT_READY)
+            // Jetson's answer when it lacks the addresses.
+            | ("cuMemAddressReserve", CUresult::CUDA_ERROR_NOT_SUPPORTED)
+    )
+}
+
 /// A GPU's memory as `cuMemAlloc` regions.
+#[derive(Clone)]
 pub(super) struct DeviceMemory {
     pub(super) context: Arc<Context>,
+    pub(super) free: FreeMemory,
+    gpu: Gpu,
     capacity: Option<u64>,
     pub(super) peers: Vec<Arc<Context>>,
 }
@@ -81,19 +110,14 @@ pub(super) struct DeviceMemory {
 impl DeviceMemory {
     /// The context of `peer`, unless it has access already.
     pub(super) fn new_peer(&self, peer: &Gpu) -> Result<Option<Arc<Context>>> {
-        let ours = &self.context;
-        let mut reaches = 0;
-        if ptr::eq(peer.driver, ours.driver) {
-            if self.peers.iter().chain([ours]).any(|known| known.device == peer.handle) {
-                return Ok(None);
-            }
-            // SAFETY: the pointer is valid for the write.
-            ours.enter(|api| unsafe {
-                api.cuDeviceCanAccessPeer(&mut reaches, peer.handle, ours.device)
-            })?;
+        let is_peer = |known: &Arc<Context>| {
+            ptr::eq(known.driver, peer.driver) && known.device == peer.handle
+        };
+        if self.peers.iter().chain([&self.context]).any(is_peer) {
+            return Ok(None);
         }
-        if reaches == 0 {
-            let (theirs, ours) = (peer.ordinal, ours.ordinal);
+        if !peer.can_access(&self.gpu)? {
+            let (theirs, ours) = (peer.ordinal, self.gpu.ordinal);
             let why = format!("cuda:{theirs} has no direct path to cuda:{ours}; copies still work");
             return Err(Error::Unsupported(why));
         }
@@ -129,13 +153,13 @@ unsafe impl Source for DeviceMemory {
     }
 
     fn available(&self) -> Option<u64> {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: both pointers are valid for a write.
-        call(&self.context, |api| unsafe { api.cuMemGetInfo_v2(&mut free, &mut total) }).ok()?;
-        Some(free as u64)
+        self.free.bytes()
     }
 
     fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+        if self.free.would_starve_host(bytes) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         let mut address = 0;
         // SAFETY: the pointer is valid for the write.
         call(&self.context, |api| unsafe { api.cuMemAlloc_v2(&mut address, bytes as usize) })?;
@@ -149,7 +173,10 @@ unsafe impl Source for DeviceMemory {
 }
 
 /// Page-locked host memory that every GPU can reach.
-struct Pinned(Arc<Context>);
+struct Pinned {
+    context: Arc<Context>,
+    free: FreeMemory,
+}
 
 // SAFETY: the driver gives an allocation to nobody else.
 unsafe impl Source for Pinned {
@@ -158,15 +185,20 @@ unsafe impl Source for Pinned {
     }
 
     fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
+        if self.free.would_starve_host(bytes) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
         let (mut start, flags) = (ptr::null_mut(), cu::CU_MEMHOSTALLOC_PORTABLE);
         // SAFETY: the pointer is valid for the write.
-        call(&self.0, |api| unsafe { api.cuMemHostAlloc(&mut start, bytes as usize, flags) })?;
+        call(&self.context, |api| unsafe {
+            api.cuMemHostAlloc(&mut start, bytes as usize, flags)
+        })?;
         Ok(start.expose_provenance() as u64)
     }
 
     unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
         let start = ptr::with_exposed_provenance_mut(range.start as usize);
         // SAFETY: `reserve` allocated it, and the caller no longer uses it.
-        call(&self.0, |api| unsafe { api.cuMemFreeHost(start) })
+        call(&self.context, |api| unsafe { api.cuMemFreeHost(start) })
     }
 }

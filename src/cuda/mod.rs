@@ -1,6 +1,7 @@
 //! NVIDIA GPUs, through the CUDA driver API.
 
 mod capture;
+mod companions;
 mod context;
 mod diagnosis;
 mod discovery;
@@ -8,6 +9,7 @@ pub(crate) mod driver;
 mod event;
 mod explain;
 mod fault;
+mod free_memory;
 mod gpu;
 mod hardware;
 mod holders;
@@ -18,6 +20,7 @@ mod locate;
 mod memory;
 mod nvml;
 mod opaque;
+mod page_flags;
 mod pages;
 mod pairing;
 mod queue;

@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
-use std::{io, mem};
 
 use accel_device_sys::cuda as cu;
 
@@ -12,7 +12,8 @@ use super::Gpu;
 use super::context::Context;
 use super::gpu::attribute;
 use super::memory::{DeviceMemory, call};
-use crate::{Result, Source};
+use super::page_flags::PageFlags;
+use crate::{Error, Result, Source};
 
 /// From this many pages on, it pays to ask first whether the device has that much.
 const MANY_PAGES: u64 = 16;
@@ -31,8 +32,8 @@ const PAGE_FUNCTIONS: [&str; 8] = [
 pub(super) struct Pages {
     memory: DeviceMemory,
     granularity: u64,
-    /// Its free memory leaves out the page cache, which the kernel would give up.
-    is_integrated: bool,
+    /// The flags to try, in order. The first to make a page is the only one from then on.
+    flags: Vec<PageFlags>,
     /// By address. Each step of making or removing a page is noted as it succeeds, so whichever
     /// call fails, a later one can finish the job.
     pages: BTreeMap<u64, Page>,
@@ -44,25 +45,18 @@ struct Page {
     mapped: bool,
 }
 
-fn location(context: &Context) -> cu::CUmemLocation {
-    cu::CUmemLocation { type_: cu::CU_MEM_LOCATION_TYPE_DEVICE, id: context.ordinal }
-}
-
-fn properties(context: &Context) -> cu::CUmemAllocationProp {
-    // SAFETY: zero is valid for each integer and pointer in it, and is what the driver expects.
-    let blank = unsafe { mem::zeroed() };
-    cu::CUmemAllocationProp {
-        type_: cu::CU_MEM_ALLOCATION_TYPE_PINNED,
-        location: location(context),
-        ..blank
-    }
-}
-
 fn read_write(context: &Context) -> cu::CUmemAccessDesc {
     cu::CUmemAccessDesc {
-        location: location(context),
+        location: context.location(),
         flags: cu::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
     }
+}
+
+/// Whether `error` came from a call that sees a page's flags, and is not a lack of memory.
+fn may_blame_flags(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(Error::Driver(failure))
+        if ["cuMemCreate", "cuMemMap", "cuMemSetAccess"].contains(&failure.call))
 }
 
 impl Pages {
@@ -74,15 +68,14 @@ impl Pages {
     }
 
     pub(super) fn new(memory: DeviceMemory) -> Result<Self> {
-        let Context { driver, device, .. } = *memory.context;
-        let is_integrated = attribute(driver, device, cu::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0;
+        let flags = PageFlags::candidates(&memory.context)?;
         let (mut granularity, which) = (0, cu::CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-        let properties = properties(&memory.context);
+        let properties = PageFlags::default().properties(&memory.context);
         // SAFETY: both pointers are valid for the call.
         memory.context.enter(|api| unsafe {
             api.cuMemGetAllocationGranularity(&mut granularity, &properties, which)
         })?;
-        Ok(Self { memory, granularity: granularity as u64, is_integrated, pages: BTreeMap::new() })
+        Ok(Self { memory, granularity: granularity as u64, flags, pages: BTreeMap::new() })
     }
 
     /// `cuCtxEnablePeerAccess` does not cover mapped pages: each needs a grant.
@@ -97,6 +90,57 @@ impl Pages {
         })?;
         self.memory.peers.push(peer);
         Ok(())
+    }
+
+    /// Maps one page with the first flags that work, and keeps only those.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Source::map`].
+    unsafe fn create_first(&mut self, page: Range<u64>) -> io::Result<()> {
+        let mut choice = 0;
+        loop {
+            let flags = self.flags[choice];
+            // SAFETY: the caller vouches for the page.
+            match unsafe { self.create(page.clone(), page.end - page.start, flags) } {
+                Err(error) if choice + 1 < self.flags.len() && may_blame_flags(&error) => {
+                    log::debug!("cannot make a page with {flags:?}: {error}");
+                    choice += 1;
+                }
+                created => return created.inspect(|()| self.flags = vec![flags]),
+            }
+        }
+    }
+
+    /// Maps new pages at all of `range`, or at none of it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Source::map`].
+    unsafe fn create(&mut self, range: Range<u64>, page: u64, flags: PageFlags) -> io::Result<()> {
+        // SAFETY: all that can be here is left from a failed call, and was never handed out.
+        unsafe { self.remove(range.clone()) }?;
+        let DeviceMemory { context, peers, .. } = &self.memory;
+        let grants: Vec<_> = peers.iter().chain([context]).map(|each| read_write(each)).collect();
+        let (properties, bytes) = (flags.properties(context), page as usize);
+        let all = (range.end - range.start) as usize;
+
+        let mapped = call(context, |api| {
+            for address in range.clone().step_by(bytes) {
+                let mut handle = 0;
+                // SAFETY: both pointers are valid for the call.
+                unsafe { api.cuMemCreate(&mut handle, bytes, &properties, 0) }?;
+                let page =
+                    self.pages.entry(address).or_insert(Page { handle, bytes, mapped: false });
+                // SAFETY: the handle is live and of this size, and the addresses are reserved.
+                unsafe { api.cuMemMap(address, bytes, 0, handle, 0) }?;
+                page.mapped = true;
+            }
+            // SAFETY: the whole range is mapped, and the pointer comes with its length.
+            unsafe { api.cuMemSetAccess(range.start, all, grants.as_ptr(), grants.len()) }
+        });
+        // SAFETY: nobody has been given these pages.
+        mapped.inspect_err(|_| _ = unsafe { self.remove(range) })
     }
 
     /// # Safety
@@ -158,36 +202,22 @@ unsafe impl Source for Pages {
     }
 
     unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
-        // SAFETY: all that can be here is left from a failed call, and was never handed out.
-        unsafe { self.remove(range.clone()) }?;
+        let (bytes, free) = (range.end - range.start, &self.memory.free);
         // Finding out by trying would take seconds, and starve other processes meanwhile.
-        let all = range.end - range.start;
-        if all / page >= MANY_PAGES
-            && !self.is_integrated
-            && self.available().is_some_and(|free| free < all)
-        {
+        if free.would_starve_host(bytes) || bytes / page >= MANY_PAGES && free.is_short_of(bytes) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let DeviceMemory { context, peers, .. } = &self.memory;
-        let grants: Vec<_> = peers.iter().chain([context]).map(|each| read_write(each)).collect();
-        let (properties, bytes) = (properties(context), page as usize);
-
-        let mapped = call(context, |api| {
-            for address in range.clone().step_by(bytes) {
-                let mut handle = 0;
-                // SAFETY: both pointers are valid for the call.
-                unsafe { api.cuMemCreate(&mut handle, bytes, &properties, 0) }?;
-                let page =
-                    self.pages.entry(address).or_insert(Page { handle, bytes, mapped: false });
-                // SAFETY: the handle is live and of this size, and the addresses are reserved.
-                unsafe { api.cuMemMap(address, bytes, 0, handle, 0) }?;
-                page.mapped = true;
-            }
-            // SAFETY: the whole range is mapped, and the pointer comes with its length.
-            unsafe { api.cuMemSetAccess(range.start, all as usize, grants.as_ptr(), grants.len()) }
-        });
-        // SAFETY: nobody has been given these pages.
-        mapped.inspect_err(|_| _ = unsafe { self.remove(range) })
+        let mut rest = range.clone();
+        if self.flags.len() > 1 {
+            rest.start += page;
+            // SAFETY: this is a page of the range that the caller vouches for.
+            unsafe { self.create_first(range.start..rest.start) }?;
+        }
+        if rest.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the range, and nobody has been given its first page.
+        unsafe { self.create(rest, page, self.flags[0]).inspect_err(|_| _ = self.remove(range)) }
     }
 
     unsafe fn unmap(&mut self, range: Range<u64>, _page: u64) -> io::Result<()> {

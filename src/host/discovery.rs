@@ -13,16 +13,21 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
         // Arm kernels give no model name.
         name: first_field(machine, "/proc/cpuinfo", "model name")
             .unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH)),
-        memory_bytes: memory_bytes(machine),
+        memory_bytes: meminfo(machine, "MemTotal"),
         ..Facts::default()
     };
     let device = Device::new(DeviceId::new(PlatformKind::Host, 0), facts, Backend::Host, machine);
     Survey { devices: vec![device], findings: Vec::new() }
 }
 
-fn memory_bytes(machine: &Machine) -> Option<u64> {
-    let total = first_field(machine, "/proc/meminfo", "MemTotal")?;
-    total.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
+/// What the kernel could hand out without swapping, the page cache included.
+pub(crate) fn available_memory(machine: &Machine) -> Option<u64> {
+    meminfo(machine, "MemAvailable")
+}
+
+fn meminfo(machine: &Machine, key: &str) -> Option<u64> {
+    let size = first_field(machine, "/proc/meminfo", key)?;
+    size.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// Stops at the first match: the kernel takes milliseconds to describe hundreds of processors.

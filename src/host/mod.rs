@@ -6,6 +6,6 @@ mod memory;
 mod queue;
 
 pub(crate) use cgroup::memory_limit;
-pub(crate) use discovery::survey;
+pub(crate) use discovery::{available_memory, survey};
 pub(crate) use memory::HostMemory;
 pub(crate) use queue::HostQueue;

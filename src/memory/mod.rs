@@ -13,7 +13,7 @@ pub(crate) mod trace;
 pub use bfc::{Bfc, Block, ForeignBlock};
 pub(crate) use copy::reach;
 pub use dry_run::DryRun;
-pub(crate) use pool::{Access, Arena, in_order};
+pub(crate) use pool::{Access, Arena, PoolParts, in_order};
 pub use pool::{
     AddressFault, Allocation, Capture, GraphMemory, LabelUse, OutOfMemory, Pool, PoolBuilder,
     ProcessUse, Recording, Request, Stats,

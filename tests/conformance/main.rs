@@ -108,6 +108,67 @@ mod sim {
     }
 }
 
+/// The other machines that the simulator poses as.
+#[cfg(target_os = "linux")]
+mod machine {
+    use accel_device::sim::Machine;
+
+    use crate::support::rig::{Rig, simulated_as};
+
+    macro_rules! machines {
+        ($($module:ident: $machine:ident),* $(,)?) => {
+            $(mod $module {
+                fn run(test: fn(&super::Rig)) {
+                    super::simulated_as(super::Machine::$machine, true, |rig, _| test(rig));
+                }
+
+                every_source!([]);
+                paged_sources!([]);
+                cuda_sources!([]);
+            })*
+
+            #[test]
+            fn none_is_left_out() {
+                assert_eq!(Machine::ALL, [Machine::H100, $(Machine::$machine),*]);
+            }
+        };
+    }
+
+    machines!(geforce: GeForce, gb10: Gb10, gh200: Gh200, wsl: Wsl, jetson: Jetson, gke: Gke);
+
+    mod jetson_without_addresses {
+        fn run(test: fn(&super::Rig)) {
+            super::simulated_as(super::Machine::Jetson, true, |rig, sim| {
+                sim.fail_function("cuMemAddressReserve", 801);
+                test(&rig.expecting_regions());
+            });
+        }
+
+        every_source!([]);
+        cuda_sources!([]);
+    }
+
+    /// The calling thread has a green context current.
+    mod green_context {
+        use crate::support::green::Green;
+
+        fn run(test: fn(&super::Rig)) {
+            super::simulated_as(super::Machine::H100, true, |rig, _| {
+                let green = Green::new(rig.driver(), 0);
+                // SAFETY: the context is live until it has been popped.
+                unsafe { rig.driver().cuCtxPushCurrent_v2(green.context()) }.unwrap();
+                test(rig);
+                // SAFETY: the pointer is valid for the write.
+                unsafe { rig.driver().cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) }.unwrap();
+            });
+        }
+
+        every_source!([]);
+        paged_sources!([]);
+        cuda_sources!([]);
+    }
+}
+
 mod gpu {
     use crate::support::rig::Rig;
 

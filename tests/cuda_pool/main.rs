@@ -7,6 +7,7 @@ mod capture_races;
 mod drivers;
 mod faults;
 mod lifetimes;
+mod machines;
 mod peers;
 mod shared;
 #[path = "../support/mod.rs"]

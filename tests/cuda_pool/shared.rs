@@ -42,6 +42,16 @@ fn follows_the_variables() {
 }
 
 #[test]
+fn uses_regions_when_told_to() {
+    for (value, expected) in [("", [0, 1]), ("1", [0, 1]), ("0", [1, 0]), (" False ", [1, 0])] {
+        let sim = Sim::new();
+        let pool = pool_under(&sim, "cuda:0", &[("ACCEL_VIRTUAL_MEMORY", value)]).unwrap();
+        drop(pool.alloc(MIB).unwrap());
+        assert_eq!(["cuMemAlloc", "cuMemCreate"].map(|to| sim.calls_to(to)), expected, "{value:?}");
+    }
+}
+
+#[test]
 fn names_a_variable_that_cannot_be_read() {
     let sim = Sim::new();
     for (variable, value, reason) in [
@@ -50,6 +60,7 @@ fn names_a_variable_that_cannot_be_read() {
         ("ACCEL_MEMORY_LIMIT", "150%", "a share is above 0% and at most 100%"),
         ("ACCEL_MEMORY_LIMIT", "nan%", "a share is above 0% and at most 100%"),
         ("ACCEL_PREALLOCATE", "maybe", "write 1 or true"),
+        ("ACCEL_VIRTUAL_MEMORY", "regions", "write 1 or true"),
     ] {
         let error = message(pool_under(&sim, "cuda:0", &[(variable, value)]));
         assert!(error.starts_with(&format!("{variable}={value:?}: {reason}")), "{error}");

@@ -5,6 +5,7 @@
 #[cfg(unix)]
 pub mod child;
 pub mod graph;
+pub mod green;
 pub mod kernels;
 pub mod rig;
 pub mod workload;

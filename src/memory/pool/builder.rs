@@ -25,6 +25,30 @@ pub struct PoolBuilder {
     pub(crate) virtual_memory: bool,
 }
 
+/// What a platform makes a pool from.
+pub(crate) struct PoolParts {
+    pub(crate) source: Box<dyn Source>,
+    /// The default stream.
+    pub(crate) queue: Arc<dyn Queue>,
+    pub(crate) census: Option<Census>,
+    /// The pool reserves few addresses beyond its limit, so that others find some too.
+    pub(crate) has_few_addresses: bool,
+    /// A source of regions, for when `source` cannot reserve addresses for the whole limit.
+    pub(crate) fallback: Option<Box<dyn Source>>,
+}
+
+impl PoolParts {
+    pub(crate) fn new(source: impl Source, queue: Arc<dyn Queue>) -> Self {
+        Self {
+            source: Box::new(source),
+            queue,
+            census: None,
+            has_few_addresses: false,
+            fallback: None,
+        }
+    }
+}
+
 impl PoolBuilder {
     pub(super) fn new() -> Self {
         Self { limit: None, preallocate: false, page_size: None, virtual_memory: true }
@@ -64,20 +88,17 @@ impl PoolBuilder {
     ///
     /// If the settings do not suit the source, or there is too little memory to preallocate.
     pub fn build(self, source: impl Source) -> Result<Pool> {
-        self.assemble(Box::new(source), Arc::new(Inert), None)
+        self.assemble(PoolParts::new(source, Arc::new(Inert)))
     }
 
-    pub(crate) fn assemble(
-        self,
-        source: Box<dyn Source>,
-        queue: Arc<dyn Queue>,
-        census: Option<Census>,
-    ) -> Result<Pool> {
+    pub(crate) fn assemble(self, parts: PoolParts) -> Result<Pool> {
+        let PoolParts { source, queue, census, has_few_addresses, fallback } = parts;
         let page = self.page_for(&*source).map_err(Error::InvalidArgument)?;
         let most_of_free = || source.available().or(source.capacity()).map(|free| free / 10 * 9);
         let upfront = self.preallocate.then(|| self.limit.or_else(most_of_free)).flatten();
 
-        let pool = Pool::new(Core::new(Store::new(source, self.limit, page), queue, census));
+        let store = Store::new(source, self.limit, page, has_few_addresses, fallback);
+        let pool = Pool::new(Core::new(store, queue, census));
         let core = pool.core();
         if let Some(bytes) = upfront
             && !core.with_supply(|supply| supply.preallocate(core, bytes))?

@@ -33,6 +33,7 @@ pub(crate) use access::{Access, in_order};
 pub use allocation::Allocation;
 pub(crate) use arena::Arena;
 pub use builder::PoolBuilder;
+pub(crate) use builder::PoolParts;
 pub use graph::{Capture, GraphMemory};
 pub use raw::AddressFault;
 pub use recording::Recording;
@@ -145,7 +146,10 @@ impl Pool {
 
     /// Lets a platform reach its own source, while nothing else does.
     pub(crate) fn with_source<T>(&self, work: impl FnOnce(&mut dyn Any) -> Result<T>) -> Result<T> {
-        self.unforked_core()?.with_supply(|supply| work(&mut *supply.store.source))
+        self.unforked_core()?.with_supply(|supply| {
+            supply.store.choose_source()?;
+            work(&mut *supply.store.source)
+        })
     }
 }
 

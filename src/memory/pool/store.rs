@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// Addresses reserved at a time, as a multiple of the limit: enough that holes seldom use them up.
 const ADDRESS_SURPLUS: u64 = 4;
+/// Where addresses are few, they are the limit and this share of it again, as in PyTorch.
+const SCARCE_SURPLUS_SHARE: u64 = 8;
 /// Stands in for the size of a source that has neither a capacity nor a limit.
 const NOMINAL_SIZE: u64 = 1 << 40;
 /// No request or reservation is larger, so sums of a few of them cannot overflow.
@@ -20,11 +22,15 @@ pub(super) const MAX_BYTES: u64 = 1 << 60;
 
 pub(super) struct Store {
     pub(super) source: Box<dyn Source>,
+    /// Takes the place of `source` if that fails its first reservation.
+    fallback: Option<Box<dyn Source>>,
     maps_pages: bool,
     granularity: u64,
     /// The unit of mapping, or the smallest region that is worth a call.
     pub(super) page: u64,
     pub(super) limit: Option<u64>,
+    /// The most that can be mapped at once.
+    size: u64,
     addresses_at_a_time: u64,
     regions: BTreeMap<u64, Span>,
     /// Reserved addresses with nothing behind them, in whole pages.
@@ -38,19 +44,33 @@ pub(super) struct Store {
 /// What is left behind when a store is moved out of its pool.
 impl Default for Store {
     fn default() -> Self {
-        Self::new(Box::new(DryRun::new()), None, GRAIN)
+        Self::new(Box::new(DryRun::new()), None, GRAIN, false, None)
     }
 }
 
 impl Store {
-    pub(super) fn new(source: Box<dyn Source>, limit: Option<u64>, page: u64) -> Self {
+    pub(super) fn new(
+        source: Box<dyn Source>,
+        limit: Option<u64>,
+        page: u64,
+        has_few_addresses: bool,
+        fallback: Option<Box<dyn Source>>,
+    ) -> Self {
         let size = limit.into_iter().chain(source.capacity()).min().unwrap_or(NOMINAL_SIZE);
+        let size = size.min(MAX_BYTES);
+        let addresses = if has_few_addresses {
+            size + size / SCARCE_SURPLUS_SHARE
+        } else {
+            size * ADDRESS_SURPLUS
+        };
         Self {
+            fallback,
+            size,
             maps_pages: source.maps_pages(),
             granularity: source.granularity(),
             page,
             limit: limit.or(source.capacity()),
-            addresses_at_a_time: size.saturating_mul(ADDRESS_SURPLUS).min(MAX_BYTES),
+            addresses_at_a_time: addresses.min(MAX_BYTES),
             source,
             regions: BTreeMap::new(),
             unmapped: SpanSet::default(),
@@ -85,18 +105,36 @@ impl Store {
         }
     }
 
-    /// Reserves more addresses, if it can, unless some that are unmapped would hold `need`.
-    pub(super) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
-        if self.unmapped.iter().any(|gap| gap.fit(need.size, need.align).is_some()) {
+    /// Settles between the source and its fallback, by reserving addresses for the whole limit.
+    pub(super) fn choose_source(&mut self) -> Result<()> {
+        if self.fallback.is_none() {
             return Ok(());
         }
+        let has_addresses = self.reserve_addresses(Need { size: self.size, align: GRAIN })?;
+        if let Some(regions) = self.fallback.take().filter(|_| !has_addresses) {
+            log::debug!("the device has too few addresses for pages, so the pool uses regions");
+            (self.maps_pages, self.granularity) = (regions.maps_pages(), regions.granularity());
+            self.source = regions;
+        }
+        Ok(())
+    }
+
+    /// Reserves more addresses, if it can, unless some that are unmapped would hold `need`.
+    pub(super) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
+        if !self.unmapped.iter().any(|gap| gap.fit(need.size, need.align).is_some()) {
+            self.reserve_addresses(need)?;
+        }
+        Ok(())
+    }
+
+    /// False if the source has too few to hold `need`.
+    fn reserve_addresses(&mut self, need: Need) -> Result<bool> {
         // Pages lie at multiples of their size, which the source's addresses need not be.
         let least = need.size.next_multiple_of(self.page) + need.align.max(self.page);
         let ample = self.addresses_at_a_time.next_multiple_of(self.page) + self.page;
-        if let Some(region) = self.reserve_between(least, ample.max(least))? {
-            self.unmapped.insert(region.whole_pages(self.page).expect("it spans two pages"));
-        }
-        Ok(())
+        let Some(region) = self.reserve_between(least, ample.max(least))? else { return Ok(false) };
+        self.unmapped.insert(region.whole_pages(self.page).expect("it spans two pages"));
+        Ok(true)
     }
 
     /// Puts memory behind unmapped pages, within the limit. False if the device is full.

@@ -186,6 +186,7 @@ impl Supply {
         need: Need,
         receive: impl FnOnce(Span) -> Growth,
     ) -> Result<Growth> {
+        self.store.choose_source()?;
         if !self.store.maps_pages() {
             return Ok(self.store.add_region(need)?.map_or(Growth::AtLimit, receive));
         }

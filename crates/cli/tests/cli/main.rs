@@ -9,6 +9,7 @@ mod doctor;
 mod holders;
 mod job;
 mod list;
+mod machines;
 mod plot;
 mod released;
 mod replay;

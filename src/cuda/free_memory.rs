@@ -1,0 +1,84 @@
+//! How much more of a GPU's memory can be taken, which `cuMemGetInfo` tells only for some GPUs.
+
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use accel_device_sys::cuda as cu;
+
+use super::Gpu;
+use super::context::Context;
+use super::gpu::attribute;
+use crate::{Device, Result, host};
+
+/// What is left to the host: a share of the memory that it shares with a GPU, and a least size.
+const HOST_SHARE: u64 = 32;
+const LEAST_FOR_HOST: u64 = 512 << 20;
+
+#[derive(Clone)]
+pub(super) struct FreeMemory {
+    context: Arc<Context>,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    /// The driver's figure is right.
+    Dedicated,
+    /// GH200 and GB200. The driver's figure leaves out the page cache, which allocation reclaims.
+    NumaNode,
+    /// GB10 and Jetson. The memory is the host's, and the driver hands it out until the host hangs.
+    Integrated(Device),
+}
+
+impl FreeMemory {
+    pub(super) fn new(device: &Device, gpu: &Gpu, context: &Arc<Context>) -> Result<Self> {
+        let ask = |which| attribute(gpu.driver, gpu.handle, which);
+        let is_numa_node = || {
+            // A driver before CUDA 12.2 does not know the attribute.
+            ask(cu::CU_DEVICE_ATTRIBUTE_NUMA_CONFIG)
+                .is_ok_and(|config| config as u32 == cu::CU_DEVICE_NUMA_CONFIG_NUMA_NODE)
+        };
+        let kind = if ask(cu::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0 {
+            Kind::Integrated(device.clone())
+        } else if is_numa_node() {
+            Kind::NumaNode
+        } else {
+            Kind::Dedicated
+        };
+        Ok(Self { context: Arc::clone(context), kind })
+    }
+
+    pub(super) fn is_integrated(&self) -> bool {
+        matches!(self.kind, Kind::Integrated(_))
+    }
+
+    /// The best estimate.
+    pub(super) fn bytes(&self) -> Option<u64> {
+        self.spare_on_host().or_else(|| self.ask_driver())
+    }
+
+    /// Whether taking `bytes` would endanger the host. It is asked before all growth.
+    pub(super) fn would_starve_host(&self, bytes: u64) -> bool {
+        self.spare_on_host().is_some_and(|spare| spare < bytes)
+    }
+
+    /// Whether the driver is sure to refuse `bytes`. It costs a driver call.
+    pub(super) fn is_short_of(&self, bytes: u64) -> bool {
+        matches!(self.kind, Kind::Dedicated) && self.ask_driver().is_some_and(|free| free < bytes)
+    }
+
+    fn spare_on_host(&self) -> Option<u64> {
+        let Kind::Integrated(device) = &self.kind else { return None };
+        let margin = (device.memory_bytes().unwrap_or(0) / HOST_SHARE).max(LEAST_FOR_HOST);
+        Some(host::available_memory(device.machine())?.saturating_sub(margin))
+    }
+
+    fn ask_driver(&self) -> Option<u64> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both pointers are valid for a write.
+        let asked =
+            self.context.enter_relaxed(|api| unsafe { api.cuMemGetInfo_v2(&mut free, &mut total) });
+        asked.ok().map(|()| free as u64)
+    }
+}
