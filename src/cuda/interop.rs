@@ -44,7 +44,9 @@ impl Stream {
     ///
     /// `raw` is a stream of the pool's driver, and stays one until `owner` is dropped. The pool
     /// drops that after its last fence on the stream, which may be long after the `Stream` is gone,
-    /// and on any thread.
+    /// and on any thread. If nothing is ever allocated on the stream, it need only stay valid
+    /// during calls that are given it, and until the blocks that are
+    /// [`used_on`](crate::Allocation::used_on) it have been dropped.
     pub unsafe fn from_raw(
         pool: &Pool,
         raw: *mut c_void,

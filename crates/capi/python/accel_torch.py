@@ -49,6 +49,9 @@ class Pools:
         name = f"cuda:{device}" if isinstance(device, int) else str(device or "cuda")
         if name == "cuda":
             name += f":{torch.cuda.current_device()}"
+        if (index := name.removeprefix("cuda:")).isdecimal():
+            # Freeing nothing lets the hooks set the pool up, if no tensor has yet.
+            self._library.accel_torch_free(None, ctypes.c_size_t(0), int(index), None)
         pool = ctypes.c_void_p()
         self._check(self._library.accel_pool_open(name.encode(), ctypes.byref(pool)))
         return pool

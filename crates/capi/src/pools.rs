@@ -21,7 +21,11 @@ pub(crate) struct OpenPool {
 
 impl OpenPool {
     pub(crate) fn open(id: &str) -> Result<&'static Self> {
-        let device = System::new().device(id)?;
+        Self::open_on(System::new().device(id)?)
+    }
+
+    /// If this is the device's first use, the variables of its `System` set the pool up.
+    pub(crate) fn open_on(device: Device) -> Result<&'static Self> {
         let pool = device.pool()?;
         let mut link = &FIRST;
         loop {

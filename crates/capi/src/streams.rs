@@ -24,22 +24,39 @@ enum Key {
     PerThread(u64),
 }
 
+impl Key {
+    fn of(handle: *mut c_void) -> Self {
+        if is_per_thread(handle) {
+            Self::PerThread(this_thread())
+        } else {
+            Self::Handle(handle.addr())
+        }
+    }
+}
+
 impl Streams {
+    /// `pool` is any pool of this process, and serves only to notice a fork.
+    pub(crate) fn get(&self, pool: &Pool, handle: *mut c_void) -> Result<Option<Arc<Stream>>> {
+        // Whoever holds the lock may not have come along through a fork.
+        let wait_to_read = || refuse_if_forked(pool).map(|()| self.0.read());
+        Ok(self.0.try_read().map_or_else(wait_to_read, Ok)?.get(&Key::of(handle)).cloned())
+    }
+
+    /// Not for a forked child.
+    pub(crate) fn forget(&self, handle: *mut c_void) {
+        self.0.write().remove(&Key::of(handle));
+    }
+
     pub(crate) fn get_or_make(
         &self,
         pool: &Pool,
         handle: *mut c_void,
         make: impl FnOnce() -> Result<Stream>,
     ) -> Result<Arc<Stream>> {
-        let key = match is_per_thread(handle) {
-            true => Key::PerThread(this_thread()),
-            false => Key::Handle(handle.addr()),
-        };
-        // Whoever holds the lock may not have come along through a fork.
-        let wait_to_read = || refuse_if_forked(pool).map(|()| self.0.read());
-        if let Some(stream) = self.0.try_read().map_or_else(wait_to_read, Ok)?.get(&key) {
-            return Ok(Arc::clone(stream));
+        if let Some(stream) = self.get(pool, handle)? {
+            return Ok(stream);
         }
+        let key = Key::of(handle);
         refuse_if_forked(pool)?;
         let stream = Arc::new(make()?);
         let mut streams = self.0.write();

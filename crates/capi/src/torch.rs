@@ -2,10 +2,10 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
-use std::sync::LazyLock;
-use std::{iter, process};
+use std::sync::{Arc, LazyLock};
+use std::{env, iter, process};
 
-use accel_device::{Error, PlatformKind, Pool, Result, Stream, System};
+use accel_device::{Device, Error, PlatformKind, Pool, Result, Stream, System};
 
 use crate::pools::OpenPool;
 use crate::status::{Status, catch};
@@ -47,17 +47,14 @@ unsafe extern "C" fn accel_torch_record_stream(block: *mut c_void, stream: *mut 
 ///
 /// As for [`accel_torch_record_stream`].
 unsafe fn record(block: *mut c_void, handle: *mut c_void) -> Result<()> {
-    /// PyTorch keeps these streams alive, so a free costs an event and not a wait for the device.
-    static BORROWED: LazyLock<Streams> = LazyLock::new(Streams::default);
-
     let mut streams = Vec::new();
     for open in gpus() {
         if is_built_in(handle) {
             // It may mean any GPU's.
             streams.push(open.stream(handle)?);
         } else if streams.is_empty() {
-            // SAFETY: the pool uses it only for the fences of blocks that are recorded on it.
-            streams.push(BORROWED.get_or_make(&open.pool, handle, || unsafe { borrow(handle) })?);
+            // SAFETY: the caller vouches for the stream.
+            streams.push(unsafe { recorded_stream(&open.pool, handle) }?);
         }
     }
     for open in gpus() {
@@ -67,6 +64,29 @@ unsafe fn record(block: *mut c_void, handle: *mut c_void) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The pool's stream for `handle`, through which a free costs an event and not a wait for the device.
+///
+/// # Safety
+///
+/// As for [`accel_torch_record_stream`]. The result is only given to `raw_used_on`.
+unsafe fn recorded_stream(any_pool: &Pool, handle: *mut c_void) -> Result<Arc<Stream>> {
+    /// A block notes each `Stream` once, so a handle keeps its own for as long as it can.
+    static RECORDED: LazyLock<Streams> = LazyLock::new(Streams::default);
+
+    if let Some(known) = RECORDED.get(any_pool, handle)? {
+        // The stream may have been destroyed since, and its handle given to one in another context.
+        // SAFETY: the caller vouches for the stream, and the pool never uses this wrapper.
+        match unsafe { Stream::from_raw(known.pool(), handle, ()) } {
+            Ok(now) if now.as_raw() == known.as_raw() => return Ok(known),
+            Ok(_) | Err(Error::InvalidArgument(_)) => RECORDED.forget(handle),
+            Err(error) => return Err(error),
+        }
+    }
+    // SAFETY: the stream lives until the blocks that are recorded on it are freed, and the pool
+    // does not touch a stream that has no memory after that.
+    RECORDED.get_or_make(any_pool, handle, || unsafe { borrow(handle) })
 }
 
 /// Finds the GPU that a stream is on, which PyTorch does not say.
@@ -91,7 +111,7 @@ unsafe fn borrow(handle: *mut c_void) -> Result<Stream> {
 
 fn open_gpu(ordinal: c_int) -> Result<&'static OpenPool> {
     let known = gpus().find(|open| open.device.id().index().try_into() == Ok(ordinal));
-    let open = known.map_or_else(|| OpenPool::open(&format!("cuda:{ordinal}")), Ok)?;
+    let open = known.map_or_else(|| OpenPool::open_on(gpu_for_pytorch(ordinal)?), Ok)?;
     // PyTorch enables peer access by a call that misses mapped pages. Where two GPUs have no direct
     // path it enables none, so a refusal here is no loss.
     open.shared_with_peers.get_or_init(|| {
@@ -101,6 +121,23 @@ fn open_gpu(ordinal: c_int) -> Result<&'static OpenPool> {
         }
     });
     Ok(open)
+}
+
+/// PyTorch copies between GPUs with `cudaMemcpyAsync`, which fails on mapped pages unless the two
+/// have peer access. Without that, regions are the default.
+fn gpu_for_pytorch(ordinal: c_int) -> Result<Device> {
+    const VIRTUAL_MEMORY: &str = "ACCEL_VIRTUAL_MEMORY";
+
+    let mut system = System::new();
+    let visible = system.platform(PlatformKind::Cuda).devices()?;
+    let has_peers =
+        |gpu: &Device| visible.iter().all(|it| gpu.can_access_peer(it).unwrap_or(false));
+    let is_chosen = env::var(VIRTUAL_MEMORY).is_ok_and(|value| !value.trim().is_empty());
+    if !is_chosen && !visible.iter().all(has_peers) {
+        let regions = (VIRTUAL_MEMORY.into(), "0".into());
+        system = System::builder().environment(env::vars_os().chain([regions])).build();
+    }
+    system.device(format!("cuda:{ordinal}").as_str())
 }
 
 fn gpus() -> impl Iterator<Item = &'static OpenPool> {

@@ -303,6 +303,49 @@ static void torch_waits_for_another_gpus_default_stream(void) {
     fill(accel_torch_alloc(ALL, 1, home), 4096, home);
 }
 
+/* Records a block of all the memory on `stream`, destroys that, and takes the memory again. */
+static void record_free_and_destroy(CUstream stream, int failing_call) {
+    void *block = accel_torch_alloc(ALL, 0, NULL);
+    enter_gpu(0);
+    CHECK(!cuCtxSynchronize());
+    accel_torch_record_stream(block, stream);
+    fill(block, 4096, stream);
+    sim->set(FAIL_CALL, CUDA_ERROR_UNKNOWN, failing_call);
+    accel_torch_free(block, ALL, 0, NULL);
+    sim->set(HEAL, 0, 0);
+    CHECK(!cuStreamDestroy_v2(stream));
+
+    enter_gpu(0);
+    fill(block = accel_torch_alloc(ALL, 0, NULL), 4096, NULL);
+    accel_torch_free(block, ALL, 0, NULL);
+}
+
+static void torch_forgets_a_stream_whose_handle_moves_to_another_gpu(void) {
+    accel_torch_alloc(MIB, 1, NULL);
+    CUstream first = NULL;
+    for (int turn = 0; turn < 4; turn++) {
+        enter_gpu(turn % 2);
+        CUstream stream = new_stream();
+        if (!first) first = stream;
+        CHECK(stream == first);
+        record_free_and_destroy(stream, 0);
+    }
+}
+
+static void torch_leaves_a_stream_alone_after_a_free_that_failed(void) {
+    for (int call = 1; call <= 12; call++) {
+        enter_gpu(0);
+        record_free_and_destroy(new_stream(), call);
+    }
+}
+
+/* On a machine whose GPUs have no peer access. */
+static void torch_copies_between_gpus_without_peer_access(void) {
+    void *blocks[] = {accel_torch_alloc(MIB, 0, NULL), accel_torch_alloc(MIB, 1, NULL)};
+    enter_gpu(0);
+    CHECK(!cuMemcpyAsync((CUdeviceptr)blocks[1], (CUdeviceptr)blocks[0], MIB, NULL));
+}
+
 static void torch_runs_out_of_memory(void) {
     accel_torch_alloc(6 * MIB, 0, NULL);
     accel_torch_alloc(4 * MIB, 0, NULL);
@@ -331,6 +374,9 @@ static const struct {
     CASE(torch_waits_for_recorded_streams),
     CASE(torch_waits_for_another_gpus_default_stream),
     CASE(torch_copies_between_gpus),
+    CASE(torch_forgets_a_stream_whose_handle_moves_to_another_gpu),
+    CASE(torch_leaves_a_stream_alone_after_a_free_that_failed),
+    CASE(torch_copies_between_gpus_without_peer_access),
     CASE(torch_runs_out_of_memory),
     CASE(torch_frees_twice),
 };

@@ -11,7 +11,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use accel_device::sim::Sim;
+use accel_device::sim::{self, Sim};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -49,7 +49,12 @@ struct Machine {
 
 impl Machine {
     fn new() -> Self {
-        let (sim, folder) = (Sim::builder().gpus(2).build().unwrap(), TempDir::new().unwrap());
+        Self::posing_as(sim::Machine::H100)
+    }
+
+    fn posing_as(machine: sim::Machine) -> Self {
+        let sim = Sim::builder().pose_as(machine).gpus(2).build().unwrap();
+        let folder = TempDir::new().unwrap();
         // The second is the simulator's own name, which a program that links with it asks for.
         for name in ["libcuda.so.1", "libsimu.so"] {
             symlink(sim.library_path(), folder.path().join(name)).unwrap();
@@ -115,7 +120,23 @@ quiet_cases!(
     torch_waits_for_recorded_streams,
     torch_waits_for_another_gpus_default_stream,
     torch_copies_between_gpus,
+    torch_forgets_a_stream_whose_handle_moves_to_another_gpu,
+    torch_leaves_a_stream_alone_after_a_free_that_failed,
 );
+
+#[test]
+fn torch_gets_regions_without_peer_access_unless_told_otherwise() {
+    let machine = Machine::posing_as(sim::Machine::GeForce);
+    let program = machine.compile("crates/capi/tests/api.c", &["-ldl"]);
+    for (virtual_memory, copies) in [("", true), ("1", false)] {
+        let output = (machine.command(&program).env("ACCEL_VIRTUAL_MEMORY", virtual_memory))
+            .arg("torch_copies_between_gpus_without_peer_access")
+            .output()
+            .unwrap();
+        assert_eq!(output.status.success(), copies, "{output:?}");
+        assert_eq!(stderr(&output).contains("cuMemcpyAsync"), !copies, "{output:?}");
+    }
+}
 
 #[test]
 fn torch_aborts_with_the_report_when_memory_runs_out() {
