@@ -155,9 +155,8 @@ impl Sim {
     #[track_caller]
     fn function(&self, name: &str) -> usize {
         let functions = self.controls.report(Report::Functions);
-        let named =
-            |function: &String| function == name || function.strip_suffix("_v2") == Some(name);
-        match functions.iter().position(named) {
+        let position = |name: &str| functions.iter().position(|function| function == name);
+        match position(name).or_else(|| position(&format!("{name}_v2"))) {
             Some(index) => index,
             None => panic!("the simulated driver has no function {name:?}"),
         }

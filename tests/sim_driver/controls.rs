@@ -62,6 +62,16 @@ fn a_misspelt_function_does_not_count_as_uncalled() {
 }
 
 #[test]
+fn a_function_with_two_versions_is_counted_under_its_exact_name() {
+    let rig = Rig::new();
+    let event = get!(rig, cuEventCreate(0));
+    ok!(rig, cuEventRecord(event, NULL_STREAM));
+    ok!(rig, cuEventElapsedTime(&mut 0.0, event, event));
+    let names = ["cuEventElapsedTime", "cuEventElapsedTime_v2"];
+    assert_eq!(names.map(|name| rig.sim.calls_to(name)), [1, 0]);
+}
+
+#[test]
 fn the_file_carries_the_configuration_and_goes_with_the_simulator() {
     let sim = Sim::builder().gpus(3).build().unwrap();
     let (path, copy) = (sim.library_path().to_owned(), sim.library_path().with_extension("copy"));

@@ -243,6 +243,15 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus *statu
     return describe(handle, status, id, graph);
 }
 
+EXPORT CUresult cuStreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus *status,
+                                          cuuint64_t *id, CUgraph *graph,
+                                          const CUgraphNode **dependencies, const void **edges,
+                                          size_t *dependency_count) {
+    ENTER(NEEDS_INIT);
+    if (dependencies || edges || dependency_count) return CUDA_ERROR_NOT_SUPPORTED;
+    return describe(handle, status, id, graph);
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     ENTER(NEEDS_INIT);
     REQUIRE(mode && *mode <= CU_STREAM_CAPTURE_MODE_RELAXED);

@@ -78,8 +78,7 @@ CUresult cuEventSynchronize(CUevent handle) {
 }
 
 /* Simulated time: a microsecond for each driver call. */
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start_handle, CUevent end_handle) {
-    ENTER(NEEDS_INIT);
+static CUresult elapsed(float *milliseconds, CUevent start_handle, CUevent end_handle) {
     REQUIRE(milliseconds);
     RESOLVE_EVENT(start, start_handle);
     RESOLVE_EVENT(end, end_handle);
@@ -91,4 +90,14 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start_handle, CUevent e
     TRY(queue_poll(end->op));
     *milliseconds = (float)(int64_t)(end->recorded - start->recorded) / 1000;
     return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    ENTER(NEEDS_INIT);
+    return elapsed(milliseconds, start, end);
+}
+
+EXPORT CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end) {
+    ENTER(NEEDS_INIT);
+    return elapsed(milliseconds, start, end);
 }

@@ -2,8 +2,6 @@
  * calls. A GPU's multiprocessors cannot be split: each green context has them all. */
 #include "sim.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 #define RESOURCE_TYPE_SM 1
 #define GREEN_CTX_DEFAULT_STREAM 1
 #define FIRST_VERSION 12040

@@ -29,6 +29,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define ROUND_UP(value, unit) (((value) + (unit) - 1) / (unit) * (unit))
 #define NEW(Type) ((Type *)present(calloc(1, sizeof(Type))))
+/* For a function that accel_cuda.h does not declare, since only other programs call it. */
+#define EXPORT __attribute__((visibility("default")))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
 
 #define TRY(call)                \
