@@ -21,6 +21,8 @@ pub enum Package {
     Debian(&'static str),
     /// A pinned program of crates.io, as `NAME@VERSION`. It is compiled into `bin`.
     Program(&'static str),
+    /// The source of a pinned crate, as `NAME@VERSION`, ready to be built and tested where it lies.
+    Source(&'static str),
 }
 
 impl Package {
@@ -29,7 +31,8 @@ impl Package {
     /// The error is [`Unavailable`](crate::skip::Unavailable) if the package cannot be had.
     pub fn fetch(self, sh: &Shell, cache: &Path) -> Result<PathBuf> {
         let name = match self {
-            Self::Pip(name) | Self::Conda(name) | Self::Debian(name) | Self::Program(name) => name,
+            Self::Pip(name) | Self::Conda(name) | Self::Debian(name) => name,
+            Self::Program(name) | Self::Source(name) => name,
             Self::Rust { version, .. } => &format!("rust={version}"),
         };
         let dir = cache.join(name.replace("==", "-").replace(['=', '@'], "-"));
@@ -52,6 +55,7 @@ impl Package {
             }
             Self::Debian(_) => from_debian(sh, name, &partial),
             Self::Program(_) => from_crates_io(sh, name, &partial),
+            Self::Source(_) => source_from_crates_io(sh, name, &partial),
         }
         .with_context(|| format!("cannot fetch {name}"))?;
         fs::rename(&partial, &dir)?;
@@ -81,6 +85,24 @@ fn from_crates_io(sh: &Shell, program: &str, dir: &Path) -> Result<()> {
         .args(["--config", "profile.dev.package.'*'.opt-level=0"])
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
         .env("CARGO_INCREMENTAL", "0"))
+}
+
+/// Cargo unpacks a crate only as a dependency, so this vendors a package that depends on it.
+fn source_from_crates_io(sh: &Shell, pinned: &str, dir: &Path) -> Result<()> {
+    let (name, version) = pinned.split_once('@').context("expected NAME@VERSION")?;
+    let scratch = tempfile::tempdir_in(dir.parent().context("the cache is a folder")?)?;
+    let _inside = sh.push_dir(scratch.path());
+    let dependency = format!("{name} = {{ version = '={version}', default-features = false }}");
+    let manifest = format!("[package]\nname = 'user'\n[dependencies]\n{dependency}\n[workspace]");
+    sh.write_file("Cargo.toml", manifest)?;
+    sh.write_file("src/lib.rs", "")?;
+    ask(cmd!(sh, "cargo vendor --respect-source-config"))?;
+    fs::rename(scratch.path().join("vendor").join(name), dir)?;
+
+    // Without this table, Cargo would take the crate for a stray member of our workspace.
+    let manifest = dir.join("Cargo.toml");
+    sh.write_file(&manifest, sh.read_file(&manifest)? + "\n[workspace]\n")?;
+    ask(cmd!(sh, "cargo fetch --locked --manifest-path {manifest}"))
 }
 
 /// Downloads from the machine's own mirror, with sources and lists apart from the system's.

@@ -12,6 +12,7 @@ mod peers;
 mod ptx;
 mod registry;
 mod release;
+mod sim_check;
 mod skip;
 mod tpu_check;
 mod vendor;
@@ -39,6 +40,12 @@ enum Task {
         /// Leave out the libraries that micromamba fetches: the stub and the newest driver
         #[arg(long)]
         without_conda: bool,
+    },
+    /// Run numba-cuda's and cudarc's own driver tests on the simulated driver (needs pip)
+    SimCheck {
+        /// Rewrite the lists of the tests that must pass
+        #[arg(long)]
+        update: bool,
     },
     /// Check holders, claims and the lock against real VFIO, libtpu and tpu-info (needs no TPU)
     TpuCheck {
@@ -106,6 +113,7 @@ fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Bindings { check } => bindings(&sh, check),
         Task::VendorCheck { without_conda } => vendor::check(&sh, without_conda),
+        Task::SimCheck { update } => sim_check::run(&sh, update),
         Task::TpuCheck { parts } => tpu_check::run(&sh, &parts),
         Task::JobCheck { filters } => job_check::run(&sh, &filters),
         Task::GpuBundle { dir, profile } => {
