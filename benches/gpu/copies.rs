@@ -7,6 +7,7 @@ use accel_device::{Allocation, ByteSize, Pool, Stream};
 use accel_device_sys::cuda::CUdeviceptr;
 use anyhow::{Result, ensure};
 
+use crate::budget::Budget;
 use crate::gpu::{Gpu, MIB};
 use crate::report::{Align, print_markdown};
 use crate::timing::{interleave, time};
@@ -26,12 +27,13 @@ trait Route {
     fn wait(&self) -> Result<()>;
 }
 
-pub fn compare(gpu: &Gpu) -> Result<()> {
+pub fn compare(gpu: &Gpu, budget: Budget) -> Result<()> {
     let header = ["Copy", "Stream::copy us", "Driver us", "GB/s", "Driver GB/s", "Share of rate"];
     let mut lines = vec![header.map(String::from).into()];
     let (batches, rounds) =
         if gpu.is_simulated() { (&BATCHES[..1], 1) } else { (&BATCHES[..], ROUNDS) };
     let outcome = batches.iter().try_for_each(|&(bytes, count)| {
+        ensure!(!budget.left().is_zero(), "no time was left for copies of {}", ByteSize(bytes));
         let (mut ours, mut bare) = (Ours::new(gpu, bytes)?, Bare::new(gpu, bytes)?);
         for (direction, name) in [(Direction::ToDevice, "device"), (Direction::ToHost, "host")] {
             let samples =

@@ -3,6 +3,7 @@
 //! `docs/gpu-suite.md` has the method.
 
 mod allocators;
+mod budget;
 mod copies;
 mod gpu;
 mod pages;
@@ -19,11 +20,13 @@ mod traces;
 mod workload;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
 use allocators::Contender;
+use budget::Budget;
 use gpu::Gpu;
 
 /// Measures the pool on cuda:0, beside the driver's allocators and PyTorch's.
@@ -39,6 +42,9 @@ struct Args {
     /// Fail, rather than measure nothing, if there is no GPU
     #[arg(long)]
     require_gpu: bool,
+    /// The time for everything. With too little, figures are of a trace's prefix, or are missing
+    #[arg(long, default_value_t = 300)]
+    seconds: u32,
     /// Makes this the process of one contender.
     #[arg(long, hide = true)]
     play: Option<Contender>,
@@ -63,6 +69,10 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let args = Args::parse();
+    let budget = Budget::new(Duration::from_secs(args.seconds.into()));
+    if let Some(contender) = args.play {
+        traces::abort_when_spent(budget, contender);
+    }
     let gpu = match Gpu::open() {
         Err(why) if !args.require_gpu => {
             eprintln!("nothing was measured: {why:#}");
@@ -73,7 +83,7 @@ fn main() -> Result<()> {
     let workloads = workload::read_folder(&args.traces)?;
     ensure!(!workloads.is_empty(), "{} holds no *.trace.gz", args.traces.display());
     if let Some(contender) = args.play {
-        return traces::play(&gpu, contender, &workloads);
+        return traces::play(&gpu, contender, &workloads, budget);
     }
 
     println!("## {gpu}\n");
@@ -81,9 +91,9 @@ fn main() -> Result<()> {
     let all = Section::value_variants();
     for section in if args.sections.is_empty() { all } else { &args.sections } {
         let outcome = match section {
-            Section::Traces => traces::compare(&gpu, &args.traces, &workloads),
-            Section::Copies => copies::compare(&gpu),
-            Section::Pages => pages::compare(&gpu, &workloads[0]),
+            Section::Traces => traces::compare(&gpu, &args.traces, &workloads, budget.share(0.85)),
+            Section::Copies => copies::compare(&gpu, budget.share(0.3)),
+            Section::Pages => pages::compare(&gpu, &workloads[0], budget),
         };
         if let Err(error) = outcome {
             println!("**Failed:** {error:#}\n");

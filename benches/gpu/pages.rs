@@ -6,6 +6,7 @@ use accel_device::{ByteSize, Pool};
 use anyhow::{Result, ensure};
 
 use crate::allocators::Ours;
+use crate::budget::Budget;
 use crate::gpu::{GIB, Gpu, MIB};
 use crate::replay::{Replay, percentile_ns};
 use crate::report::{Align, print_markdown};
@@ -20,7 +21,7 @@ const MAX_ROUNDS: usize = 5;
 const TIME_PER_SIZE: Duration = Duration::from_secs(1);
 const COLD_LIMIT: Duration = Duration::from_secs(4);
 
-pub fn compare(gpu: &Gpu, workload: &Workload) -> Result<()> {
+pub fn compare(gpu: &Gpu, workload: &Workload, budget: Budget) -> Result<()> {
     let header = [
         "Page",
         "Grow ms/GiB",
@@ -33,7 +34,7 @@ pub fn compare(gpu: &Gpu, workload: &Workload) -> Result<()> {
     let mut lines = vec![header.map(String::from).into()];
     let mut outcome = Ok(());
     for page in PAGES {
-        match row(gpu, workload, page) {
+        match row(gpu, workload, page, budget.share(0.3)) {
             Ok(row) => lines.push(row),
             Err(error) => outcome = Err(error.context(format!("pages of {}", ByteSize(page)))),
         }
@@ -43,7 +44,8 @@ pub fn compare(gpu: &Gpu, workload: &Workload) -> Result<()> {
     outcome
 }
 
-fn row(gpu: &Gpu, workload: &Workload, page: u64) -> Result<Vec<String>> {
+fn row(gpu: &Gpu, workload: &Workload, page: u64, budget: Budget) -> Result<Vec<String>> {
+    ensure!(!budget.left().is_zero(), "no time was left");
     let (start, mut rounds) = (Instant::now(), Vec::new());
     while rounds.len() < MAX_ROUNDS && start.elapsed() < TIME_PER_SIZE {
         rounds.push(grow_move_trim(gpu, page)?);
@@ -54,7 +56,7 @@ fn row(gpu: &Gpu, workload: &Workload, page: u64) -> Result<Vec<String>> {
     let per_page = moving * 1e3 * page as f64 / GIB as f64;
 
     let open = || Ours::new(gpu, Pool::builder().page_size(page));
-    let (replay, cold) = Replay::cold(gpu, workload, COLD_LIMIT, open)?;
+    let (replay, cold) = Replay::cold(gpu, workload, COLD_LIMIT.min(budget.left()), open)?;
     let note = if replay.calls() < workload.ops.len() { " [prefix]" } else { "" };
 
     let mut row = vec![ByteSize(page).to_string()];

@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::allocators::{Contender, MemAlloc, MemAllocAsync, Ours, Shim, Torch};
+use crate::budget::Budget;
 use crate::gpu::{Gpu, MIB};
 use crate::replay::{Figures, measure};
 use crate::report::{Align, print_markdown};
@@ -22,19 +23,24 @@ use crate::workload::Workload;
 const COLD_LIMIT: Duration = Duration::from_secs(4);
 /// It is never warm, so each of its three passes takes this long.
 const MEM_ALLOC_LIMIT: Duration = Duration::from_millis(700);
-const PROCESS_LIMIT: Duration = Duration::from_secs(45);
+/// A contender, or the compiler, may take this much of the time that is left. The two that the
+/// goal compares come first, and so get the most.
+const SHARE: f64 = 1. / 3.;
 
 /// The pool should be this many times as fast as `cuMemAllocAsync`.
 const GOAL: f64 = 10.;
 
-/// The work of a contender's process.
-pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload]) -> Result<()> {
+pub fn abort_when_spent(budget: Budget, contender: Contender) {
     thread::spawn(move || {
-        thread::sleep(PROCESS_LIMIT);
+        thread::sleep(budget.left());
         eprintln!("{contender} is out of time");
         // Exit handlers could wait for the call that hangs.
         process::abort();
     });
+}
+
+/// The work of a contender's process.
+pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload], budget: Budget) -> Result<()> {
     let limit = match contender {
         // So that the code for a prefix runs there too.
         Contender::MemAlloc if gpu.is_simulated() => Duration::ZERO,
@@ -43,7 +49,9 @@ pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload]) -> Result<(
     };
     let torch = contender.torch_settings().map(|_| Torch::load()).transpose()?;
     let used_at_first = gpu.used_memory()?;
-    for workload in workloads {
+    for (workload, to_play) in workloads.iter().zip((1..=workloads.len() as u32).rev()) {
+        // A trace takes three passes, none slower than the cold one, and a little more.
+        let limit = limit.min(budget.left() / to_play / 4);
         let left = gpu.used_memory()?.saturating_sub(used_at_first) / MIB;
         if left > 0 {
             eprintln!("{contender}: {left} MiB more is in use before {}", workload.name);
@@ -64,14 +72,18 @@ pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload]) -> Result<(
     Ok(())
 }
 
-pub fn compare(gpu: &Gpu, folder: &Path, workloads: &[Workload]) -> Result<()> {
-    // Before anything is timed, so that the compiler disturbs nothing.
-    let shim = if gpu.is_simulated() { Ok(None) } else { Shim::compile() };
+pub fn compare(gpu: &Gpu, folder: &Path, workloads: &[Workload], budget: Budget) -> Result<()> {
+    let mut shim = Ok(None);
     let mut results = Results { gpu, workloads, columns: Vec::new() };
     for &contender in Contender::value_variants() {
+        if contender == Contender::Torch && !gpu.is_simulated() {
+            shim = Shim::compile(budget.share(SHARE));
+        }
+        let share = budget.share(if contender == Contender::MemAlloc { 1. } else { SHARE });
         let mut process = Command::new(env::current_exe()?);
         let name = contender.to_possible_value().expect("no variant is hidden");
-        process.args(["--bench", "--require-gpu", "--play", name.get_name(), "--traces"]);
+        process.args(["--bench", "--require-gpu", "--play", name.get_name()]);
+        process.args(["--seconds", &share.whole_seconds(), "--traces"]);
         match (contender.torch_settings(), &shim) {
             (Some(settings), Ok(Some(shim))) => shim.configure(&mut process, settings),
             (Some(_), _) => continue,

@@ -11,6 +11,7 @@ use libloading::Library;
 use tempfile::TempDir;
 
 use super::Allocator;
+use crate::budget::Budget;
 
 /// Tells a contender's process where the compiled shim is.
 const SHIM_VARIABLE: &str = "ACCEL_BENCH_TORCH_SHIM";
@@ -19,6 +20,9 @@ const SHIM_VARIABLE: &str = "ACCEL_BENCH_TORCH_SHIM";
 const FIND_TORCH: &str = "from importlib import metadata, util
 print(util.find_spec('torch').submodule_search_locations[0], metadata.version('torch'), sep='\\n')";
 
+/// The exit status by which `timeout` says so.
+const TIMED_OUT: i32 = 124;
+
 pub struct Shim {
     dir: TempDir,
     pub torch_version: String,
@@ -26,7 +30,7 @@ pub struct Shim {
 
 impl Shim {
     /// `None` if Python has no PyTorch, or one built without CUDA.
-    pub fn compile() -> Result<Option<Self>> {
+    pub fn compile(budget: Budget) -> Result<Option<Self>> {
         let found = Command::new("python3").args(["-c", FIND_TORCH]).output();
         let found = found.map(|found| found.stdout).unwrap_or_default();
         let found = String::from_utf8_lossy(&found);
@@ -38,7 +42,8 @@ impl Shim {
 
         let dir = TempDir::new()?;
         fs::write(dir.path().join("torch.cc"), include_str!("torch.cc"))?;
-        let mut compiler = Command::new("g++");
+        let mut compiler = Command::new("timeout");
+        compiler.args([&budget.whole_seconds(), "g++"]);
         compiler.current_dir(&dir).args(["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared"]);
         for folder in include_folders(torch) {
             compiler.arg("-isystem").arg(folder);
@@ -46,6 +51,7 @@ impl Shim {
         compiler.args(["torch.cc", "-o", "shim.so", "-L"]).arg(&libraries);
         compiler.args(["-lc10_cuda", "-lc10", "-Xlinker", "-rpath", "-Xlinker"]).arg(&libraries);
         let status = compiler.status().context("cannot run g++")?;
+        ensure!(status.code() != Some(TIMED_OUT), "g++ ran out of time on PyTorch's headers");
         ensure!(status.success(), "g++ cannot compile against PyTorch {version}");
         Ok(Some(Self { dir, torch_version: version.to_owned() }))
     }
