@@ -1,12 +1,15 @@
 """Trains a small transformer under PyTorch's allocator, in both its modes, and under ours.
 
-Usage: train.py LIBRARY    compares them on cuda:0; LIBRARY is the path of libaccel_device.so
-       train.py --cpu      trains the same model once on the CPU, to show that the code runs
+Usage: train.py LIBRARY [SECONDS]  compares them on cuda:0; LIBRARY is libaccel_device.so's path
+       train.py --cpu              trains the same model once on the CPU, to show that the code runs
+
+The search for the largest batch gives a range if it would outlast SECONDS.
 
 Each try has a process of its own: an allocator cannot be swapped, and ours aborts when it is full.
 """
 
 import json
+import math
 import os
 import signal
 import statistics
@@ -150,23 +153,31 @@ def learn(trial: Trial) -> Outcome:
     return outcome
 
 
-def largest(fits: Callable[[int], bool], known: int) -> int:
+def largest(fits: Callable[[int], bool], known: int, deadline: float) -> str:
     """By bisection, so a batch that fits beyond one that does not may be missed."""
-    low, high = known, 4 * known
-    while fits(high):
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
-    return low
+    low, slowest = known, 0.0
+    high: int | None = None
+    while high is None or high - low > 1:
+        start = time.monotonic()
+        if start + 1.5 * slowest > deadline:
+            return f"{low} or more" if high is None else f"{low} to {high - 1}"
+        batch = max(4 * known, 2 * low) if high is None else (low + high) // 2
+        low, high = (batch, high) if fits(batch) else (low, batch)
+        slowest = max(slowest, time.monotonic() - start)
+    return str(low)
 
 
-def compare(library: str) -> None:
+def compare(library: str, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+
     def trial(allocator: str, batch: int, rounds: int) -> Trial:
         return Trial(allocator, batch, rounds, library=library)
 
-    def largest_batch(allocator: str) -> int:
-        return largest(lambda batch: attempt(trial(allocator, batch, 2)) is not None, TIMED_BATCH)
+    def largest_batch(allocator: str) -> str:
+        def fits(batch: int) -> bool:
+            return attempt(trial(allocator, batch, 2)) is not None
+
+        return largest(fits, TIMED_BATCH, deadline)
 
     timed = [learn(trial(allocator, TIMED_BATCH, TIMED_ROUNDS)) for allocator in ALLOCATORS]
     print(f"## Training, with a batch of {TIMED_BATCH}\n")
@@ -197,7 +208,9 @@ def main() -> None:
             losses = learn(Trial("none", batch=1, rounds=1, device="cpu")).losses
             print(f"on the CPU, the loss fell from {losses[0]:.3f} to {losses[-1]:.3f}")
         case [library] if not library.startswith("-"):
-            compare(os.path.abspath(library))
+            compare(os.path.abspath(library), math.inf)
+        case [library, seconds] if seconds.isdigit():
+            compare(os.path.abspath(library), int(seconds))
         case _:
             sys.exit(__doc__)
 

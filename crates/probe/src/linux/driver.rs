@@ -10,7 +10,7 @@ use std::{env, ptr};
 
 use accel_device::sim::Sim;
 use accel_device_sys::cuda::*;
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 /// Calls the driver.
 macro_rules! call {
@@ -43,8 +43,8 @@ pub const MIB: usize = 1 << 20;
 pub const PAGE: usize = 2 * MIB;
 
 const PTX: &str = include_str!("../../kernels.ptx");
-/// As GKE has it, off the loader's path.
-const OFF_PATH: &str = "/usr/local/nvidia/lib64/libcuda.so.1";
+/// Where GKE has the driver's libraries, off the loader's path.
+const OFF_PATH: &str = "/usr/local/nvidia/lib64";
 
 const FIRST_GPU: CUmemLocation = CUmemLocation { type_: CU_MEM_LOCATION_TYPE_DEVICE, id: 0 };
 pub const READ_WRITE: CUmemAccessDesc =
@@ -53,6 +53,30 @@ pub const READ_WRITE: CUmemAccessDesc =
 pub fn on_gpu() -> CUmemAllocationProp {
     let type_ = CU_MEM_ALLOCATION_TYPE_PINNED;
     CUmemAllocationProp { type_, location: FIRST_GPU, ..Default::default() }
+}
+
+/// What a page can be shared with.
+#[derive(Clone, Copy)]
+pub struct Flags {
+    pub name: &'static str,
+    rdma: bool,
+    posix: bool,
+}
+
+impl Flags {
+    pub const NONE: Self = Self { name: "no flag", rdma: false, posix: false };
+    pub const RDMA: Self = Self { name: "RDMA", rdma: true, posix: false };
+    pub const POSIX: Self = Self { name: "POSIX", rdma: false, posix: true };
+    pub const BOTH: Self = Self { name: "RDMA and POSIX", rdma: true, posix: true };
+
+    pub fn properties(self) -> CUmemAllocationProp {
+        let mut properties = on_gpu();
+        properties.allocFlags.gpuDirectRDMACapable = self.rdma.into();
+        if self.posix {
+            properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        }
+        properties
+    }
 }
 
 /// The address of a page, counted from `base`.
@@ -73,6 +97,14 @@ pub fn answer(question: &str, outcome: Result<(), CallError>) -> bool {
     outcome.is_ok()
 }
 
+/// Opens one of the driver's libraries by the loader's search, or else where GKE has it.
+pub fn open_installed<T>(
+    name: &str,
+    open: impl Fn(&str) -> Result<T, LoadError>,
+) -> Result<T, LoadError> {
+    open(name).or_else(|why| open(&format!("{OFF_PATH}/{name}")).map_err(|_| why))
+}
+
 /// Loaded, and not yet initialised.
 pub struct Driver {
     pub cuda: &'static Library,
@@ -91,15 +123,23 @@ impl Driver {
         }
         let chosen = sim.as_ref().map(|sim| sim.library_path().into());
         let chosen = chosen.or(env::var_os("ACCEL_CUDA_LIBRARY").filter(|path| !path.is_empty()));
-        // SAFETY: each of these is a CUDA driver.
-        let cuda = unsafe {
-            match chosen {
-                Some(path) => Library::open(path),
-                None => Library::open("libcuda.so.1")
-                    .or_else(|why| Library::open(OFF_PATH).map_err(|_| why)),
-            }
-        }?;
+        let cuda = match chosen {
+            // SAFETY: the file is a CUDA driver.
+            Some(path) => unsafe { Library::open(path) }?,
+            None => Self::open_installed_driver()?,
+        };
         Ok(Self { cuda, sim, started: AtomicBool::new(false) })
+    }
+
+    fn open_installed_driver() -> Result<&'static Library, LoadError> {
+        // SAFETY: each of these is a library of NVIDIA's driver.
+        let open = |path: &str| unsafe { Library::open(path) };
+        let cuda = open_installed("libcuda.so.1", open)?;
+        if cuda.path().is_some_and(|path| path.starts_with(OFF_PATH)) {
+            // The driver asks the loader for its PTX compiler by a bare name.
+            _ = open_installed("libnvidia-ptxjitcompiler.so.1", open);
+        }
+        Ok(cuda)
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -112,18 +152,18 @@ impl Driver {
         let context = get!(self, cuDevicePrimaryCtxRetain(0))?;
         call!(self, cuCtxSetCurrent(context))?;
         self.started.store(true, Relaxed);
-        let module = get!(self, cuModuleLoadData(CString::new(PTX)?.as_ptr().cast()))?;
-        let gpu = Gpu {
-            driver: self,
-            context,
-            module,
-            stall: get!(self, cuModuleGetFunction(module, c"stall".as_ptr()))?,
-            stream: get!(self, cuStreamCreate(CU_STREAM_NON_BLOCKING))?,
-        };
+        let stream = get!(self, cuStreamCreate(CU_STREAM_NON_BLOCKING))?;
+        let mut gpu = Gpu { driver: self, context, stream, kernels: self.load_kernels() };
         // The driver may load a kernel only at its first launch.
-        gpu.stall(Duration::ZERO).context("cannot launch a kernel")?;
+        gpu.kernels = gpu.stall(Duration::ZERO).and(gpu.kernels);
         call!(self, cuCtxSynchronize())?;
         Ok(gpu)
+    }
+
+    fn load_kernels(&self) -> Result<Kernels, CallError> {
+        let ptx = CString::new(PTX).expect("it is text");
+        let module = get!(self, cuModuleLoadData(ptx.as_ptr().cast()))?;
+        Ok(Kernels { module, stall: get!(self, cuModuleGetFunction(module, c"stall".as_ptr()))? })
     }
 
     /// The status that has ruined the context, if one has.
@@ -133,11 +173,17 @@ impl Driver {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Kernels {
+    pub module: CUmodule,
+    pub stall: CUfunction,
+}
+
 pub struct Gpu<'a> {
     driver: &'a Driver,
     pub context: CUcontext,
-    pub module: CUmodule,
-    pub stall: CUfunction,
+    /// Where PTX cannot be compiled or run, only the cases that need a kernel fail.
+    pub kernels: Result<Kernels, CallError>,
     /// Does not wait for the legacy stream.
     pub stream: CUstream,
 }
@@ -156,7 +202,7 @@ impl Deref for Gpu<'_> {
 impl Gpu<'_> {
     /// Keeps `self.stream` busy.
     pub fn stall(&self, time: Duration) -> Result<(), CallError> {
-        self.launch(self.stall, [1, 1], &mut [time.as_nanos() as u64])
+        self.launch(self.kernels?.stall, [1, 1], &mut [time.as_nanos() as u64])
     }
 
     /// A parameter of four bytes is read from the low half of its word.

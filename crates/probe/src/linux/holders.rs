@@ -34,7 +34,7 @@ pub fn check(devices: &Path, simulated: bool) -> Result<()> {
     score.finish()
 }
 
-/// Reports as Rust's test harness does, so that `run.sh` counts both alike.
+/// Reports as Rust's test harness does, so that the suite's runner counts both alike.
 #[derive(Default)]
 struct Score {
     passed: u32,

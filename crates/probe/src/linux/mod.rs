@@ -7,19 +7,23 @@ mod codes;
 mod costs;
 mod holders;
 mod machine;
+mod nvml;
 mod orphan;
 mod runner;
 mod smi;
+mod unbound;
+mod warm;
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use accel_device::sim::Sim;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use driver::Driver;
-use runner::{Death, Probe};
+use runner::{Death, Probe, Runner};
 
 /// Asks a CUDA driver what its documentation leaves open, and prints one answer on each line.
 #[derive(Parser)]
@@ -28,13 +32,16 @@ struct Args {
     /// Ask the simulated driver
     #[arg(long)]
     simulated: bool,
+    /// The time that a task's probes share
+    #[arg(long, global = true, default_value_t = 600)]
+    seconds: u32,
     #[command(subcommand)]
     task: Task,
 }
 
 #[derive(Subcommand)]
 enum Task {
-    /// The kernel driver's files, its nodes, and every attribute of the first GPU
+    /// The kernel driver's files, its nodes, the first GPU's attributes and NVML's view of it
     Machine,
     /// The statuses of doubtful calls, in a form that can be compared between drivers
     Codes,
@@ -47,6 +54,8 @@ enum Task {
         /// The `devices` command
         devices: PathBuf,
     },
+    /// Keep the driver initialised, with no context, until standard input closes
+    Warm,
     /// Write the simulated driver's library to a file
     WriteSimulator { path: PathBuf },
     /// The process of one probe, from one of its cases on.
@@ -60,16 +69,19 @@ enum Task {
     Hold,
 }
 
-const MACHINE: &[Probe] = &[machine::FILES, machine::ATTRIBUTES];
-const COSTS: &[Probe] = &[costs::PROBE, orphan::PROBE];
+const MACHINE: &[Probe] = &[machine::FILES, nvml::PROBE, machine::ATTRIBUTES];
+const COSTS: &[Probe] = &[costs::CALLS, orphan::PROBE, costs::LIVE_HANDLES];
 
 pub fn main() -> Result<()> {
-    let Args { simulated, task } = Args::parse();
+    let Args { simulated, seconds, task } = Args::parse();
+    let deadline = Instant::now() + Duration::from_secs(seconds.into());
+    let run_all = |probes, death| Runner::new(death, simulated).run_all(probes, deadline);
     match task {
-        Task::Machine => runner::run_all(MACHINE, Death::Failure, simulated),
-        Task::Codes => runner::run_all(codes::PROBES, Death::Answer, simulated),
-        Task::Faults => runner::run_all(codes::FAULTS, Death::Answer, simulated),
-        Task::Costs => runner::run_all(COSTS, Death::Failure, simulated),
+        Task::Machine => run_all(MACHINE, Death::Failure),
+        Task::Codes => run_all(codes::PROBES, Death::Answer),
+        Task::Faults => run_all(codes::FAULTS, Death::Answer),
+        Task::Costs => run_all(COSTS, Death::Failure),
+        Task::Warm => warm::keep(&Driver::load(simulated)?),
         Task::Holders { devices } => holders::check(&devices, simulated),
         Task::WriteSimulator { path } => {
             Ok(fs::copy(Sim::builder().build()?.library_path(), path).map(drop)?)
@@ -77,8 +89,9 @@ pub fn main() -> Result<()> {
         Task::Run { probe, first_case } => {
             let mut all = [MACHINE, codes::PROBES, codes::FAULTS, COSTS].into_iter().flatten();
             let probe = all.find(|it| it.name == probe).context("there is no such probe")?;
-            probe.run_here(&Driver::load(simulated)?, first_case);
-            Ok(())
+            // The files matter most where no driver loads, and their probe calls none.
+            let simulated = simulated || probe.name == machine::FILES.name;
+            probe.run_here(Driver::load(simulated)?, first_case, deadline)
         }
         Task::Visible => codes::start::print_visible(&Driver::load(simulated)?),
         Task::Hold => orphan::hold(Driver::load(simulated)?),

@@ -1,13 +1,14 @@
 //! Runs each probe in a process of its own.
 //!
 //! A case may crash, hang or ruin its context. That is then noted, and a new process goes on with
-//! the next case.
+//! the next case. A probe that keeps hanging is given up in time for the probes after it.
 
 use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::driver::Driver;
 
@@ -15,7 +16,9 @@ use super::driver::Driver;
 const BEGINS: &str = "@case ";
 /// Starts the line by which it says that a case could not put its question.
 const FAILS: &str = "@error ";
-const CASE_SECONDS: u32 = 30;
+const CASE_LIMIT: Duration = Duration::from_secs(20);
+/// Kept back for each probe that is still to come: a process, a context and its questions.
+const RESERVE: Duration = Duration::from_secs(5);
 
 pub struct Probe {
     pub name: &'static str,
@@ -40,65 +43,107 @@ pub enum Death {
     Failure,
 }
 
-/// Fails if a case could not put its question. No status is a failure, however odd.
-pub fn run_all(probes: &[Probe], death: Death, simulated: bool) -> Result<()> {
-    let mut failures = 0;
-    for probe in probes {
-        let mut next = 0;
-        while next < probe.cases.len() {
-            next = probe.run_apart(next, death, simulated, &mut failures)? + 1;
-        }
-    }
-    ensure!(failures == 0, "{failures} cases could not put their question");
-    Ok(())
+pub struct Runner {
+    death: Death,
+    simulated: bool,
+    /// The cases that could not put their question.
+    failures: usize,
 }
 
-impl Probe {
+impl Runner {
+    pub fn new(death: Death, simulated: bool) -> Self {
+        Self { death, simulated, failures: 0 }
+    }
+
+    /// Fails if a case could not put its question. No status is a failure, however odd.
+    pub fn run_all(mut self, probes: &[Probe], deadline: Instant) -> Result<()> {
+        for (probe, to_come) in probes.iter().zip((0..probes.len() as u32).rev()) {
+            let left = time_until(deadline);
+            let share = left.saturating_sub(RESERVE * to_come).max(left / (to_come + 1));
+            let (deadline, mut next) = (Instant::now() + share, 0);
+            while next < probe.cases.len() && Instant::now() < deadline {
+                next = self.run_apart(probe, next, deadline)? + 1;
+            }
+            for case in next..probe.cases.len() {
+                self.fail(probe, case, "no time was left");
+            }
+        }
+        ensure!(self.failures == 0, "cases that could not put their question: {}", self.failures);
+        Ok(())
+    }
+
     /// Relays the answers of one process, and returns the last case that it began.
-    fn run_apart(
-        &self,
-        first: usize,
-        death: Death,
-        simulated: bool,
-        failures: &mut usize,
-    ) -> Result<usize> {
-        let mut command = this_program(simulated)?;
-        command.args(["run", self.name, &first.to_string()]).stdout(Stdio::piped());
-        let mut child = command.spawn()?;
+    fn run_apart(&mut self, probe: &Probe, first: usize, deadline: Instant) -> Result<usize> {
+        let seconds = whole_seconds(time_until(deadline)).to_string();
+        let mut command = this_program(self.simulated)?;
+        command.args(["run", probe.name, &first.to_string(), "--seconds", &seconds]);
+        let mut child = command.stdout(Stdio::piped()).spawn()?;
         let mut begun = None;
-        let say =
-            |case: usize, text: &str| println!("{}/{}: {text}", self.name, self.cases[case].0);
         for line in BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n') {
             let line = String::from_utf8_lossy(&line?).into_owned();
             if let Some(index) = line.strip_prefix(BEGINS) {
                 begun = Some(index.parse()?);
             } else if let Some(why) = line.strip_prefix(FAILS) {
-                *failures += 1;
-                say(begun.unwrap_or(first), &format!("FAILED: {why}"));
+                self.fail(probe, begun.unwrap_or(first), why);
             } else {
-                say(begun.unwrap_or(first), &line);
+                probe.say(begun.unwrap_or(first), &line);
             }
         }
         let status = child.wait()?;
-        let Some(last) = begun else { anyhow::bail!("the probe {} did not start", self.name) };
-        if !status.success() {
-            *failures += usize::from(death == Death::Failure || status.code().is_some());
-            say(last, &format!("the process ended = {status}"));
+        let last = begun.with_context(|| format!("the probe {} did not start", probe.name))?;
+        if status.success() {
+            return Ok(last);
+        }
+        if Instant::now() >= deadline {
+            // The case did not have its full time, so this is no proof of a hang.
+            self.fail(probe, last, "no time was left");
+        } else if self.death == Death::Failure || status.code().is_some() {
+            self.fail(probe, last, &format!("the process ended with {status}"));
+        } else {
+            probe.say(last, &format!("the process ended = {status}"));
         }
         Ok(last)
     }
 
-    pub fn run_here(&self, driver: &Driver, first: usize) {
+    fn fail(&mut self, probe: &Probe, case: usize, why: &str) {
+        self.failures += 1;
+        probe.say(case, &format!("FAILED: {why}"));
+    }
+}
+
+impl Probe {
+    fn say(&self, case: usize, text: &str) {
+        println!("{}/{}: {text}", self.name, self.cases[case].0);
+    }
+
+    /// The work of a probe's process.
+    pub fn run_here(&self, driver: Driver, first: usize, deadline: Instant) -> ! {
         for (index, (_, case)) in self.cases.iter().enumerate().skip(first) {
             println!("{BEGINS}{index}");
             // SAFETY: the signal only ends the process.
-            unsafe { libc::alarm(CASE_SECONDS) };
-            if let Err(error) = case(driver) {
-                return println!("{FAILS}{error:#}");
+            unsafe { libc::alarm(whole_seconds(time_until(deadline).min(CASE_LIMIT))) };
+            if let Err(error) = case(&driver) {
+                println!("{FAILS}{error:#}");
+                break;
             }
             if let Some(status) = driver.sticky_fault() {
-                return println!("the context afterwards = {status}");
+                println!("the context afterwards = {status}");
+                break;
             }
         }
+        // This deletes a simulated driver's file.
+        drop(driver);
+        // SAFETY: every line is written. The driver's exit handlers would only take time over
+        // what the cases left, or crash and be taken for the last one's answer.
+        unsafe { libc::_exit(0) }
     }
+}
+
+fn time_until(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}
+
+/// Never zero, which `alarm` takes to mean no limit.
+fn whole_seconds(time: Duration) -> u32 {
+    (time.as_secs_f64().ceil() as u32).max(1)
 }

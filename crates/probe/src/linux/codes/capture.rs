@@ -17,6 +17,8 @@ use crate::linux::runner::Probe;
 struct Props {
     /// Its first page is mapped, and its second is not.
     base: u64,
+    /// Reserved, and not mapped at all.
+    spare: u64,
     handle: u64,
     block: u64,
     pinned: *mut c_void,
@@ -24,6 +26,8 @@ struct Props {
     stream: CUstream,
     /// Recorded on that stream.
     event: CUevent,
+    /// Recorded within the capture.
+    captured: CUevent,
 }
 
 // SAFETY: the driver's handles may be used on any thread.
@@ -47,12 +51,14 @@ pub const PROBE: Probe = Probe {
         cuMemSetAccess(props.base, PAGE, &READ_WRITE, 1),
         cuMemUnmap(props.base, PAGE),
         cuMemRelease(props.handle),
+        cuMemAddressFree(props.spare, PAGE),
         cuMemAlloc_v2(&mut 0, PAGE),
         cuMemFree_v2(props.block),
         cuMemHostAlloc(&mut ptr::null_mut(), 4096, 0),
         cuMemFreeHost(props.pinned),
         cuMemGetInfo_v2(&mut 0, &mut 0),
         cuEventQuery(props.event),
+        cuEventQuery(props.captured) "a captured event",
         cuEventSynchronize(props.event),
         cuEventRecord(props.event, props.stream) "another stream",
         cuEventCreate(&mut ptr::null_mut(), CU_EVENT_DISABLE_TIMING),
@@ -63,6 +69,10 @@ pub const PROBE: Probe = Probe {
         cuStreamSynchronize(props.stream) "another stream",
         cuStreamQuery(gpu.stream) "the captured stream",
         cuStreamSynchronize(gpu.stream) "the captured stream",
+        cuStreamIsCapturing(gpu.stream, &mut 0) "the captured stream",
+        cuStreamIsCapturing(CU_STREAM_LEGACY, &mut 0) "the legacy stream",
+        cuStreamGetId(gpu.stream, &mut 0) "the captured stream",
+        cuStreamGetCtx(gpu.stream, &mut ptr::null_mut()) "the captured stream",
         cuStreamWaitEvent(gpu.stream, props.event, 0) "an outside event",
         cuCtxSynchronize(),
         cuMemsetD8Async(props.block, 0, 16, CU_STREAM_LEGACY) "the legacy stream",
@@ -88,6 +98,7 @@ fn in_every_mode(driver: &Driver, call: Call) -> Result<()> {
             let props = &Props::new(gpu)?;
             call!(gpu, cuStreamBeginCapture_v2(gpu.stream, mode))?;
             gpu.stall(Duration::ZERO)?;
+            call!(gpu, cuEventRecord(props.captured, gpu.stream))?;
             let attempt = || attempt(gpu, props, call, relax);
             let status = match elsewhere {
                 true => thread::scope(|scope| scope.spawn(attempt).join().expect("no panic")),
@@ -117,11 +128,13 @@ impl Props {
     fn new(gpu: &Gpu) -> Result<Self> {
         let props = Self {
             base: gpu.reserve(2 * PAGE)?,
+            spare: gpu.reserve(PAGE)?,
             handle: gpu.create(PAGE)?,
             block: get!(gpu, cuMemAlloc_v2(PAGE))?,
             pinned: get!(gpu, cuMemHostAlloc(4096, 0))?,
             stream: get!(gpu, cuStreamCreate(CU_STREAM_NON_BLOCKING))?,
             event: gpu.event()?,
+            captured: gpu.event()?,
         };
         gpu.map(props.base, PAGE)?;
         call!(gpu, cuEventRecord(props.event, props.stream))?;

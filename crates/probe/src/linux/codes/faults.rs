@@ -54,7 +54,7 @@ fn after_a_fault(driver: &Driver) -> Result<()> {
     let gpu = driver.start()?;
     let (base, event, block) = (gpu.two_mappings()?, gpu.event()?, get!(gpu, cuMemAlloc_v2(PAGE))?);
     let (spare, handle) = (gpu.reserve(PAGE)?, gpu.create(PAGE)?);
-    let add = get!(gpu, cuModuleGetFunction(gpu.module, c"add".as_ptr()))?;
+    let add = get!(gpu, cuModuleGetFunction(gpu.kernels?.module, c"add".as_ptr()))?;
     gpu.launch(add, [1, 1], &mut [spare, block, 4, 0])?;
     ask!(gpu, cuStreamSynchronize(gpu.stream));
     ask!(gpu, cuMemGetInfo_v2(&mut 0, &mut 0));
@@ -66,7 +66,7 @@ fn after_a_fault(driver: &Driver) -> Result<()> {
     ask!(gpu, cuEventQuery(event));
     ask!(gpu, cuEventDestroy_v2(event));
     ask!(gpu, cuStreamDestroy_v2(gpu.stream));
-    ask!(gpu, cuModuleUnload(gpu.module));
+    ask!(gpu, cuModuleUnload(gpu.kernels?.module));
     ask!(gpu, cuCtxPushCurrent_v2(gpu.context));
     ask!(gpu, cuCtxPopCurrent_v2(&mut ptr::null_mut()));
     ask!(gpu, cuDeviceGetCount(&mut 0));

@@ -3,19 +3,24 @@
 
 mod capture;
 mod faults;
+mod green;
 mod handles;
 mod memory;
+mod sharing;
 pub mod start;
 mod waits;
 
 use super::runner::Probe;
 
+/// Those that the pool's correctness rests on come first.
 pub const PROBES: &[Probe] = &[
     memory::MAPPING,
-    memory::PLAIN,
+    sharing::PROBE,
     waits::PROBE,
     capture::PROBE,
+    green::PROBE,
     handles::PROBE,
+    memory::PLAIN,
     start::NO_CONTEXT,
     start::FORK,
     start::VISIBILITY,

@@ -1,8 +1,9 @@
 //! Starting the driver: before a context, in a forked child, and under `CUDA_VISIBLE_DEVICES`.
 
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
-use std::{io, ptr, thread};
+use std::{env, io, ptr, thread};
 
 use accel_device_sys::cuda::*;
 use anyhow::{Context, Result, ensure};
@@ -56,7 +57,7 @@ fn in_a_child(driver: &Driver) -> Result<()> {
     ensure!(child >= 0, "cannot fork: {}", io::Error::last_os_error());
     if child == 0 {
         // SAFETY: the signal only ends the child, should it meet one of the driver's locks.
-        unsafe { libc::alarm(10) };
+        unsafe { libc::alarm(5) };
         ask!(driver, cuInit(0));
         ask!(driver, cuDriverGetVersion(&mut 0));
         ask!(driver, cuDeviceGetCount(&mut 0));
@@ -104,12 +105,13 @@ pub const VISIBILITY: Probe = Probe {
 /// The driver reads the variable once, so each value needs a process. `{uuid}` stands for the
 /// first GPU's, and the answers name GPUs by their index with the variable unset.
 fn try_values(driver: &Driver, values: &[&str]) -> Result<()> {
-    let simulated = driver.is_simulated();
-    let (_, all) = visible(simulated, None)?;
+    let library = driver.cuda.path();
+    let library = library.as_deref().filter(|_| driver.is_simulated());
+    let (_, all) = visible(library, None)?;
     let uuid = all.first().context("no GPU is visible")?;
     let answer = |value: &str| -> Result<String> {
         let value = value.replace("{uuid}", uuid).replace("{UUID}", &uuid.to_uppercase());
-        let (status, shown) = visible(simulated, Some(&value.replace("{prefix}", &uuid[..8])))?;
+        let (status, shown) = visible(library, Some(&value.replace("{prefix}", &uuid[..8])))?;
         let index = |uuid| all.iter().position(|known| known == uuid);
         Ok(format!("{status}, GPUs {:?}", shown.iter().filter_map(index).collect::<Vec<_>>()))
     };
@@ -122,8 +124,16 @@ fn try_values(driver: &Driver, values: &[&str]) -> Result<()> {
     })
 }
 
-fn visible(simulated: bool, value: Option<&str>) -> Result<(String, Vec<String>)> {
-    let mut command = this_program(simulated)?;
+/// The UUID of `cuda:0`, without `GPU-`. This process does not start the driver for it.
+pub fn first_uuid() -> Result<String> {
+    let (_, shown) = visible(None, env::var(VISIBILITY.name).ok().as_deref())?;
+    shown.into_iter().next().context("no GPU is visible")
+}
+
+/// The simulator obeys the variable only in a process that is given its `library` by path.
+fn visible(library: Option<&Path>, value: Option<&str>) -> Result<(String, Vec<String>)> {
+    let mut command = this_program(false)?;
+    command.envs(library.map(|path| ("ACCEL_CUDA_LIBRARY", path)));
     command.arg("visible").env_remove(VISIBILITY.name);
     let output = command.envs(value.map(|value| (VISIBILITY.name, value))).output()?;
     let text = String::from_utf8_lossy(&output.stdout);

@@ -42,10 +42,11 @@ fn others(driver: &Driver) -> Result<()> {
     waits(&gpu, "cuCtxSynchronize", || call!(gpu, cuCtxSynchronize()))
 }
 
-fn waits(gpu: &Gpu, name: &str, call: impl FnOnce() -> Result<(), CallError>) -> Result<()> {
+/// Makes the call while `gpu.stream` runs a kernel.
+pub fn waits(gpu: &Gpu, name: &str, call: impl FnOnce() -> Result<(), CallError>) -> Result<()> {
     gpu.stall(KERNEL)?;
     let status = code(call());
     let finished = call!(gpu, cuStreamQuery(gpu.stream)).is_ok();
     println!("{name} = {status}, {}", if finished { "waits" } else { "does not wait" });
-    Ok(call!(gpu, cuCtxSynchronize())?)
+    Ok(call!(gpu, cuStreamSynchronize(gpu.stream))?)
 }

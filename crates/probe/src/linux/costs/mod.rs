@@ -1,27 +1,34 @@
 //! What the driver's calls cost, in microseconds each.
 
+mod pages;
+
 use std::ptr;
 use std::time::{Duration, Instant};
 
 use accel_device_sys::cuda::*;
 use anyhow::Result;
 
-use super::driver::{Driver, Gpu, MIB, PAGE, READ_WRITE};
+use super::driver::{Driver, MIB, PAGE};
 use super::runner::Probe;
 
-pub const PROBE: Probe = Probe {
+pub const CALLS: Probe = Probe {
     name: "costs",
     cases: &[
         ("start", start),
-        ("2 MiB", |driver| pages(driver, 2 * MIB)),
-        ("20 MiB", |driver| pages(driver, 20 * MIB)),
-        ("32 MiB", |driver| pages(driver, 32 * MIB)),
-        ("64 MiB", |driver| pages(driver, 64 * MIB)),
-        ("512 MiB", |driver| pages(driver, 512 * MIB)),
         ("small calls", small_calls),
+        ("cuMemAllocAsync", warm_async),
+        ("2 MiB", |driver| pages::by_size(driver, 2 * MIB)),
+        ("20 MiB", |driver| pages::by_size(driver, 20 * MIB)),
+        ("32 MiB", |driver| pages::by_size(driver, 32 * MIB)),
+        ("64 MiB", |driver| pages::by_size(driver, 64 * MIB)),
+        ("512 MiB", |driver| pages::by_size(driver, 512 * MIB)),
+        ("flags", pages::by_flags),
         ("streams", streams),
     ],
 };
+
+/// In a process that has no other handles.
+pub const LIVE_HANDLES: Probe = Probe { name: "live", cases: &[("2 MiB", pages::by_live_handles)] };
 
 /// Prints the time of `count` calls, shared among `pages` if one call serves that many.
 fn time(
@@ -31,11 +38,13 @@ fn time(
     call: impl FnMut(usize) -> Result<(), CallError>,
 ) -> Result<()> {
     let start = Instant::now();
-    (0..count).try_for_each(call)?;
+    let outcome = (0..count).try_for_each(call);
     let each = start.elapsed().as_secs_f64() * 1e6 / (count * pages) as f64;
-    match driver.is_simulated() {
-        true => println!("{name} = simulated"),
-        false => println!("{name} = {each:.2} us"),
+    match outcome {
+        Err(CallError::Missing { .. }) => println!("{name} = missing"),
+        Err(error) => return Err(error.into()),
+        Ok(()) if driver.is_simulated() => println!("{name} = simulated"),
+        Ok(()) => println!("{name} = {each:.3} us"),
     }
     Ok(())
 }
@@ -49,39 +58,31 @@ fn start(driver: &Driver) -> Result<()> {
     time(driver, "cuMemAddressReserve of 320 GiB", (1, 1), |_| gpu.reserve(320 << 30).map(drop))
 }
 
-fn pages(driver: &Driver, size: usize) -> Result<()> {
+/// The driver's default pool, once it holds all that is asked of it.
+fn warm_async(driver: &Driver) -> Result<()> {
+    const COUNT: usize = 1000;
     let gpu = driver.start()?;
-    let count = (gpu.free_memory()? / 4 / size).clamp(1, 64);
-    let base = gpu.reserve(count * size)?;
-    // The first round also pays for the page tables.
-    for round in ["first", "again"] {
-        pages_once(&gpu, round, base, size, count)?;
+    let (pool, mut keep) = (get!(gpu, cuDeviceGetDefaultMemPool(0))?, u64::MAX);
+    let threshold = CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+    call!(gpu, cuMemPoolSetAttribute(pool, threshold, (&raw mut keep).cast()))?;
+    let alloc = |bytes| get!(gpu, cuMemAllocAsync(bytes, gpu.stream));
+    let free = |block| call!(gpu, cuMemFreeAsync(block, gpu.stream));
+
+    for bytes in [256, MIB, 64 * MIB] {
+        let pair = |_| alloc(bytes).and_then(free);
+        (0..COUNT).try_for_each(pair)?;
+        call!(gpu, cuStreamSynchronize(gpu.stream))?;
+        time(driver, &format!("allocate and free {bytes} bytes"), (COUNT, 1), pair)?;
     }
-    let mut blocks = vec![0; count];
-    time(driver, "cuMemAlloc", (count, 1), |i| call!(gpu, cuMemAlloc_v2(&mut blocks[i], size)))?;
-    time(driver, "cuMemFree", (count, 1), |i| call!(gpu, cuMemFree_v2(blocks[i])))
-}
-
-fn pages_once(gpu: &Gpu, round: &str, base: u64, size: usize, count: usize) -> Result<()> {
-    type Call<'a> = &'a mut dyn FnMut(usize) -> Result<(), CallError>;
-    let each = |name, call: Call| time(gpu, &format!("{name}, {round}"), (count, 1), call);
-    let once = |name, call: Call| {
-        time(gpu, &format!("{name} of all, per page, {round}"), (1, count), call)
-    };
-    let at = |index: usize| base + (index * size) as u64;
-
-    let mut handles = Vec::with_capacity(count);
-    each("cuMemCreate", &mut |_| gpu.create(size).map(|handle| handles.push(handle)))?;
-    let mut map = |i| call!(gpu, cuMemMap(at(i), size, 0, handles[i], 0));
-    each("cuMemMap", &mut map)?;
-    each("cuMemSetAccess", &mut |i| call!(gpu, cuMemSetAccess(at(i), size, &READ_WRITE, 1)))?;
-    each("cuMemUnmap", &mut |i| call!(gpu, cuMemUnmap(at(i), size)))?;
-    (0..count).try_for_each(map)?;
-    once("cuMemSetAccess", &mut |_| {
-        call!(gpu, cuMemSetAccess(base, count * size, &READ_WRITE, 1))
-    })?;
-    once("cuMemUnmap", &mut |_| call!(gpu, cuMemUnmap(base, count * size)))?;
-    each("cuMemRelease", &mut |i| call!(gpu, cuMemRelease(handles[i])))
+    for round in ["first", "again"] {
+        let mut blocks = Vec::with_capacity(COUNT);
+        time(driver, &format!("allocate {COUNT} of 64 KiB, {round}"), (COUNT, 1), |_| {
+            alloc(64 << 10).map(|block| blocks.push(block))
+        })?;
+        time(driver, &format!("free them, {round}"), (COUNT, 1), |i| free(blocks[i]))?;
+        call!(gpu, cuStreamSynchronize(gpu.stream))?;
+    }
+    Ok(call!(gpu, cuMemPoolTrimTo(pool, 0))?)
 }
 
 fn small_calls(driver: &Driver) -> Result<()> {
@@ -90,6 +91,17 @@ fn small_calls(driver: &Driver) -> Result<()> {
     let (event, other) = (gpu.event()?, get!(gpu, cuStreamCreate(CU_STREAM_NON_BLOCKING))?);
     time(driver, "cuMemGetInfo", (20, 1), |_| gpu.free_memory().map(drop))?;
     time(driver, "cuCtxGetCurrent", MANY, |_| call!(gpu, cuCtxGetCurrent(&mut ptr::null_mut())))?;
+    for (name, stream) in [("a stream", other), ("the legacy stream", CU_STREAM_LEGACY)] {
+        time(driver, &format!("cuStreamIsCapturing of {name}"), MANY, |_| {
+            call!(gpu, cuStreamIsCapturing(stream, &mut 0))
+        })?;
+        time(driver, &format!("cuStreamGetId of {name}"), MANY, |_| {
+            call!(gpu, cuStreamGetId(stream, &mut 0))
+        })?;
+        time(driver, &format!("cuStreamGetCtx of {name}"), MANY, |_| {
+            call!(gpu, cuStreamGetCtx(stream, &mut ptr::null_mut()))
+        })?;
+    }
     time(driver, "push and pop a context", MANY, |_| {
         call!(gpu, cuCtxPushCurrent_v2(gpu.context))?;
         call!(gpu, cuCtxPopCurrent_v2(&mut ptr::null_mut()))
@@ -101,16 +113,18 @@ fn small_calls(driver: &Driver) -> Result<()> {
         call!(gpu, cuEventRecord(event, gpu.stream))?;
         call!(gpu, cuStreamWaitEvent(other, event, 0))
     })?;
-    time(driver, "launch a kernel and wait", (200, 1), |_| {
-        gpu.stall(Duration::ZERO)?;
-        call!(gpu, cuStreamSynchronize(gpu.stream))
-    })?;
+    call!(gpu, cuCtxSynchronize())?;
+    time(driver, "cuEventQuery when done", MANY, |_| call!(gpu, cuEventQuery(event)))?;
     time(driver, "cuStreamSynchronize when idle", MANY, |_| {
         call!(gpu, cuStreamSynchronize(other))
     })?;
     time(driver, "cuCtxSynchronize when idle", MANY, |_| call!(gpu, cuCtxSynchronize()))?;
     time(driver, "cuMemHostAlloc of 32 MiB", (4, 1), |_| {
         call!(gpu, cuMemHostAlloc(&mut ptr::null_mut(), 16 * PAGE, CU_MEMHOSTALLOC_PORTABLE))
+    })?;
+    time(driver, "launch a kernel and wait", (200, 1), |_| {
+        gpu.stall(Duration::ZERO)?;
+        call!(gpu, cuStreamSynchronize(gpu.stream))
     })
 }
 
