@@ -1,7 +1,7 @@
 //! Packs the GPU suite into a folder for a machine that has a GPU, but no Rust and no network.
 //!
 //! To add to the suite, list its program in [`PROGRAMS`] and give it a part in
-//! `scripts/gpu-run.sh`.
+//! `crates/suite`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use crate::cargo;
 
 /// The kind and name of each Cargo target.
 const PROGRAMS: &[(&str, &str)] = &[
+    ("bin", "suite"),
     ("bin", "devices"),
     ("bin", "probe"),
     ("test", "conformance"),
@@ -33,7 +34,7 @@ const FILES: &[&str] = &[
 const MIB: u64 = 1 << 20;
 const SIZE_LIMIT: u64 = 40 * MIB;
 
-/// Holds the commit for `run.sh`, and marks a folder as a bundle that may be replaced.
+/// Holds the commit for the result files, and marks a folder as a bundle that may be replaced.
 const COMMIT_FILE: &str = "bundle-commit";
 
 pub fn pack(sh: &Shell, dir: Option<PathBuf>, profile: &str) -> Result<()> {
@@ -56,7 +57,7 @@ pub fn pack(sh: &Shell, dir: Option<PathBuf>, profile: &str) -> Result<()> {
     let built = cargo::Build::run(sh, profile, &selection)?;
 
     sh.write_file(dir.join(COMMIT_FILE), commit(sh) + "\n")?;
-    sh.copy_file("crates/xtask/scripts/gpu-run.sh", dir.join("run.sh"))?;
+    sh.copy_file("crates/suite/run.sh", dir.join("run.sh"))?;
     let bin = fresh_dir(sh, dir.join("bin"))?;
     let strip = |from: PathBuf, to: &str| cmd!(sh, "strip -o {bin}/{to} {from}").quiet().run();
     for (_, name) in PROGRAMS {
@@ -74,7 +75,7 @@ pub fn pack(sh: &Shell, dir: Option<PathBuf>, profile: &str) -> Result<()> {
     let bytes = size_of_tree(&dir)?;
     let size = format!("{} holds {:.1} MiB", dir.display(), bytes as f64 / MIB as f64);
     ensure!(bytes < SIZE_LIMIT, "{size}, and the limit is {} MiB", SIZE_LIMIT / MIB);
-    println!("{size}. Copy it to a GPU machine and run: run.sh OUT_DIR [PART...]");
+    println!("{size}. Copy it to a GPU machine and run: run.sh OUT_DIR first");
     Ok(())
 }
 
