@@ -8,6 +8,7 @@ mod signatures;
 mod syntax;
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::iter::zip;
 use std::path::{Path, PathBuf};
 
@@ -173,7 +174,8 @@ impl Library {
             .run()
             .with_context(|| format!("cannot document the {side} {}", self.name()))?;
         let json = target_dir.join(format!("{}.json", self.name()));
-        sh.copy_file(target_dir.join(format!("doc/{}.json", package.replace('-', "_"))), &json)?;
+        // With its output gone, Cargo cannot take one feature set's JSON for another's.
+        fs::rename(target_dir.join(format!("doc/{}.json", package.replace('-', "_"))), &json)?;
         Ok(json)
     }
 }
