@@ -28,6 +28,7 @@ typedef struct CUfunc_st *CUfunction;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
@@ -446,6 +447,8 @@ CUresult cuStreamQuery(CUstream stream); /* 2000 */
 CUresult cuStreamSynchronize(CUstream stream); /* 2000 */
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags); /* 3020 */
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context); /* 9020 */
+CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green); /* 12050 */
+CUresult cuStreamGetFlags(CUstream stream, unsigned int *flags); /* 5050 */
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id); /* 12000 */
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *user_data); /* 10000 */
 

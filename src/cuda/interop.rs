@@ -22,6 +22,21 @@ fn context_of(pool: &Pool) -> Result<Arc<Context>> {
     }
 }
 
+/// A wait for a primary context covers its green contexts, and no other context on the GPU.
+///
+/// # Safety
+///
+/// `stream` is a live stream of the driver of `primary`, and is not of `primary` itself.
+unsafe fn is_green_stream_of(primary: &Context, stream: CUstream) -> Result<bool> {
+    if !primary.driver.api()?.has("cuStreamGetCtx_v2") {
+        return Ok(false);
+    }
+    let (mut parent, mut green) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the caller vouches for the stream, and both pointers are valid for a write.
+    primary.enter(|api| unsafe { api.cuStreamGetCtx_v2(stream, &mut parent, &mut green) })?;
+    Ok(!green.is_null() && parent == primary.raw())
+}
+
 impl Pool {
     /// The `CUcontext` that its memory and streams are in, if this is a GPU's pool: the GPU's
     /// primary context. It is valid for as long as `self`.
@@ -34,7 +49,8 @@ impl Stream {
     /// Borrows a `CUstream`, so that `pool` can allocate on it.
     ///
     /// Null and `CU_STREAM_LEGACY` give the pool's default stream, and `CU_STREAM_PER_THREAD` gives
-    /// [`Stream::per_thread`].
+    /// [`Stream::per_thread`]. A stream of a green context on the pool's GPU gives
+    /// [`Stream::opaque`], from CUDA 12.5 on.
     ///
     /// # Errors
     ///
@@ -63,6 +79,10 @@ impl Stream {
         // SAFETY: the caller vouches for the stream, and the pointer is valid for the write.
         context.enter(|api| unsafe { api.cuStreamGetCtx(raw, &mut its_context) })?;
         if its_context != context.raw() {
+            // SAFETY: the caller vouches for the stream.
+            if unsafe { is_green_stream_of(&context, raw) }? {
+                return Self::opaque(pool);
+            }
             let why =
                 format!("the stream is not of the primary context of cuda:{}", context.ordinal);
             return Err(Error::InvalidArgument(why));

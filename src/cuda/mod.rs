@@ -24,6 +24,7 @@ mod page_flags;
 mod pages;
 mod pairing;
 mod queue;
+mod transfer;
 mod visibility;
 
 pub(crate) use diagnosis::{diagnose, diagnose_host};

@@ -30,7 +30,7 @@ pub enum Machine {
 pub(super) mod quirk {
     /// The GPU's attributes deny GPUDirect RDMA.
     pub const NO_RDMA: u64 = 1 << 0;
-    /// The attributes offer GPUDirect RDMA, but `cuMemCreate` fails for it.
+    /// The attributes offer GPUDirect RDMA, but `cuMemSetAccess` fails on such a page.
     pub const BROKEN_RDMA: u64 = 1 << 1;
     pub const NO_PEER_ACCESS: u64 = 1 << 2;
     pub const INTEGRATED: u64 = 1 << 3;

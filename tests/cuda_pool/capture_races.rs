@@ -1,8 +1,8 @@
 //! One thread captures graph after graph, while another repeats a call that could break one.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
 use std::time::Duration;
+use std::{ptr, thread};
 
 use accel_device::sim::Sim;
 use accel_device::{Error, Pool, Result, Stream};
@@ -106,15 +106,24 @@ fn copies_and_drops_on_a_stream_that_joins_it() {
 }
 
 #[test]
-fn the_legacy_stream_beside_a_per_thread_capture() {
+fn the_legacy_stream_beside_a_blocking_streams_capture() {
     with_pool(|rig, pool| {
+        let (cuda, mut raw) = (rig.driver(), ptr::null_mut());
+        // SAFETY: the context is the pool's, and the stream is never destroyed.
+        let borrowed = unsafe {
+            cuda.cuCtxPushCurrent_v2(pool.raw_context().unwrap().cast()).unwrap();
+            cuda.cuStreamCreate(&mut raw, 0).unwrap();
+            Stream::from_raw(pool, raw.cast(), ()).unwrap()
+        };
         let own = rig.pool(GIB);
         let (legacy, other) = (own.default_stream(), own.create_stream().unwrap());
         let mut block = own.alloc(256).unwrap();
-        captures_survive(rig, &Stream::per_thread(pool).unwrap(), None, || {
-            let filled = legacy.fill(&mut block, 1u8).and(other.fill(&mut block, 2u8));
-            filled.and(legacy.record().map(drop))
-        });
+        for stream in [Stream::per_thread(pool).unwrap(), borrowed] {
+            captures_survive(rig, &stream, None, || {
+                let filled = legacy.fill(&mut block, 1u8).and(other.fill(&mut block, 2u8));
+                filled.and(legacy.record().map(drop))
+            });
+        }
     });
 }
 

@@ -3,9 +3,10 @@
 use std::ptr;
 
 use accel_device::sim::{Machine, Sim};
-use accel_device::{Allocation, Pool};
+use accel_device::{Allocation, Pool, Stream};
 use accel_device_sys::cuda as cu;
 
+use crate::support::green::Green;
 use crate::support::rig::{Rig, simulated_as};
 use crate::support::{GIB, MIB, message, out_of_memory};
 
@@ -138,6 +139,35 @@ fn a_pool_with_no_addresses_uses_regions_and_keeps_its_grants() {
         let _blocks = [granted, plain].map(|pool| pool.alloc(MIB).unwrap());
         let calls = ["cuMemAlloc", "cuCtxEnablePeerAccess", "cuMemCreate"];
         assert_eq!(calls.map(|function| sim.calls_to(function)), [2, 1, 0]);
+    });
+}
+
+#[test]
+fn a_green_contexts_stream_is_opaque_on_its_own_gpu_only() {
+    simulated_as(Machine::H100, true, |rig, sim| {
+        let (cuda, pool) = (rig.driver(), rig.pool(2 * MIB));
+        let green = Green::new(cuda, 0);
+        let raw = green.stream();
+        // SAFETY: the stream is live during the call, and an opaque one is never used.
+        let borrow = |pool| unsafe { Stream::from_raw(pool, raw.cast(), ()) };
+        let elsewhere = Pool::builder().build_on(&sim.system().device("cuda:1").unwrap()).unwrap();
+        assert_eq!(
+            message(borrow(&elsewhere)),
+            "the stream is not of the primary context of cuda:1"
+        );
+
+        let stream = borrow(&pool).unwrap();
+        assert_eq!(stream.as_raw(), None);
+        let block = pool.alloc_on(&stream, 2 * MIB).unwrap();
+        // SAFETY: the context and the stream are live, and the block is ready for work there.
+        unsafe {
+            cuda.cuCtxPushCurrent_v2(green.context()).unwrap();
+            cuda.cuMemsetD8Async(block.address(), 1, 256, raw).unwrap();
+            cuda.cuStreamDestroy_v2(raw).unwrap();
+            cuda.cuCtxPopCurrent_v2(&mut ptr::null_mut()).unwrap();
+        }
+        drop(block);
+        pool.default_stream().fill(&mut pool.alloc(2 * MIB).unwrap(), 2u8).unwrap();
     });
 }
 

@@ -59,11 +59,10 @@ fn only_a_handle_that_was_created_for_it_can_be_exported() {
 }
 
 #[test]
-fn rdma_follows_the_attribute_except_under_wsl() {
+fn rdma_follows_the_attribute() {
     for &machine in Machine::ALL {
         let (offered, status, violations): (_, _, &[_]) = match machine {
             Machine::GeForce | Machine::Gb10 | Machine::Jetson => (0, 101, &["deny GPUDirect"]),
-            Machine::Wsl => (1, 999, &[]),
             _ => (1, 0, &[]),
         };
         let rig = Rig::with(Sim::builder().pose_as(machine));
@@ -74,4 +73,14 @@ fn rdma_follows_the_attribute_except_under_wsl() {
         ok!(rig, cuMemCreate(&mut 0, PAGE, &asking(POSIX, 0), 0));
         rig.assert_violations(violations);
     }
+}
+
+#[test]
+fn wsl_creates_and_maps_an_rdma_page_and_then_cannot_grant_it() {
+    let rig = Rig::with(Sim::builder().pose_as(Machine::Wsl));
+    let (address, handle) = (rig.reserve(PAGE), get!(rig, cuMemCreate(PAGE, &asking(POSIX, 1), 0)));
+    ok!(rig, cuMemMap(address, PAGE, 0, handle, 0));
+    let flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+    let grant = CUmemAccessDesc { location: on_gpu(0).location, flags };
+    assert_eq!(status!(rig, cuMemSetAccess(address, PAGE, &grant, 1)), 999);
 }

@@ -339,6 +339,28 @@ static void torch_leaves_a_stream_alone_after_a_free_that_failed(void) {
     }
 }
 
+CUresult cuDeviceGetDevResource(CUdevice, void *, unsigned);
+CUresult cuDevResourceGenerateDesc(void **, void *, unsigned);
+CUresult cuGreenCtxCreate(CUgreenCtx *, void *, CUdevice, unsigned);
+CUresult cuGreenCtxStreamCreate(CUstream *, CUgreenCtx, unsigned, int);
+
+static void torch_records_a_green_contexts_stream(void) {
+    uint64_t multiprocessors[18];
+    void *descriptor;
+    CUgreenCtx green;
+    CUstream stream;
+    enter_gpu(0);
+    CHECK(!cuDeviceGetDevResource(0, multiprocessors, 1));
+    CHECK(!cuDevResourceGenerateDesc(&descriptor, multiprocessors, 1));
+    CHECK(!cuGreenCtxCreate(&green, descriptor, 0, 1));
+    for (int turn = 0; turn < 2; turn++) {
+        CHECK(!cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+        record_free_and_destroy(stream, 0);
+        record_free_and_destroy(new_stream(), 0);
+    }
+    CHECK(sim->count(CONTEXT_RETAINS, 1) == 0);
+}
+
 /* On a machine whose GPUs have no peer access. */
 static void torch_copies_between_gpus_without_peer_access(void) {
     void *blocks[] = {accel_torch_alloc(MIB, 0, NULL), accel_torch_alloc(MIB, 1, NULL)};
@@ -376,6 +398,7 @@ static const struct {
     CASE(torch_copies_between_gpus),
     CASE(torch_forgets_a_stream_whose_handle_moves_to_another_gpu),
     CASE(torch_leaves_a_stream_alone_after_a_free_that_failed),
+    CASE(torch_records_a_green_contexts_stream),
     CASE(torch_copies_between_gpus_without_peer_access),
     CASE(torch_runs_out_of_memory),
     CASE(torch_frees_twice),

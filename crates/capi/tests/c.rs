@@ -122,6 +122,7 @@ quiet_cases!(
     torch_copies_between_gpus,
     torch_forgets_a_stream_whose_handle_moves_to_another_gpu,
     torch_leaves_a_stream_alone_after_a_free_that_failed,
+    torch_records_a_green_contexts_stream,
 );
 
 #[test]

@@ -1,5 +1,5 @@
-/* Green contexts. The product only meets their streams, so accel_cuda.h does not declare these
- * calls. A GPU's multiprocessors cannot be split: each green context has them all. */
+/* Green contexts. The product only meets their streams, so accel_cuda.h does not declare the calls
+ * that make them. A GPU's multiprocessors cannot be split: each green context has them all. */
 #include "sim.h"
 
 #define RESOURCE_TYPE_SM 1
@@ -98,5 +98,16 @@ EXPORT CUresult cuGreenCtxStreamCreate(CUstream *stream, void *handle, unsigned 
     RESOLVE_GREEN(green, handle);
     TRY(green->context.gpu->sticky);
     *stream = stream_open(&green->context, false);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *primary, CUgreenCtx *green_handle) {
+    ENTER(NEEDS_INIT);
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    if (primary) *primary = (CUcontext)&stream->handle.gpu->primary;
+    if (green_handle) *green_handle = NULL;
+    for (Green *green = greens; green && green_handle; green = green->next)
+        if (&green->context == stream->context) *green_handle = (CUgreenCtx)green->handle.node.start;
     return CUDA_SUCCESS;
 }

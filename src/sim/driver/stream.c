@@ -130,6 +130,15 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetFlags(CUstream handle, unsigned int *flags) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(flags);
+    Stream *stream;
+    TRY(stream_find(handle, &stream));
+    *flags = stream->blocking || stream == stream->handle.gpu->legacy ? 0 : CU_STREAM_NON_BLOCKING;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
     ENTER(NEEDS_INIT);
     REQUIRE(id);

@@ -80,10 +80,9 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
 static CUresult check_sharing(const CUmemAllocationProp *properties) {
     if (properties->requestedHandleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
         return CUDA_ERROR_NOT_SUPPORTED;
-    if (!properties->allocFlags.gpuDirectRDMACapable) return CUDA_SUCCESS;
-    if (HAS(NO_RDMA))
+    if (properties->allocFlags.gpuDirectRDMACapable && HAS(NO_RDMA))
         return refuse(CUDA_ERROR_INVALID_DEVICE, "the GPU's attributes deny GPUDirect RDMA");
-    return HAS(BROKEN_RDMA) ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
@@ -196,6 +195,8 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
 
 /* Gives overcommitted memory its share of the GPU, which may still be full. */
 static CUresult commit(Backing *backing) {
+    if (backing->properties.allocFlags.gpuDirectRDMACapable && HAS(BROKEN_RDMA))
+        return CUDA_ERROR_UNKNOWN;
     if (backing->overcommitted && !capacity_take(backing->gpu, backing->size))
         return CUDA_ERROR_NOT_READY;
     backing->overcommitted = false;

@@ -186,6 +186,12 @@ driver_functions! {
         flags: ::core::ffi::c_uint,
     ) -> CUresult;
     pub fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext) -> CUresult;
+    pub fn cuStreamGetCtx_v2(
+        stream: CUstream,
+        context: *mut CUcontext,
+        green: *mut CUgreenCtx,
+    ) -> CUresult;
+    pub fn cuStreamGetFlags(stream: CUstream, flags: *mut ::core::ffi::c_uint) -> CUresult;
     pub fn cuStreamGetId(stream: CUstream, id: *mut ::core::ffi::c_ulonglong) -> CUresult;
     pub fn cuLaunchHostFunc(
         stream: CUstream,

@@ -54,6 +54,12 @@ pub struct CUgraphNode_st {
 pub type CUgraphNode = *mut CUgraphNode_st;
 #[repr(C)]
 #[derive(Debug)]
+pub struct CUgreenCtx_st {
+    _unused: [u8; 0],
+}
+pub type CUgreenCtx = *mut CUgreenCtx_st;
+#[repr(C)]
+#[derive(Debug)]
 pub struct CUmemPoolHandle_st {
     _unused: [u8; 0],
 }
