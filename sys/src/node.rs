@@ -51,6 +51,12 @@ impl Node {
         &self.path
     }
 
+    /// The error for a request that is not sent, since it would do harm.
+    pub fn refuse(&self, Request(name, _): Request, reason: &'static str) -> NodeError {
+        let error = io::Error::from_raw_os_error(libc::EINVAL);
+        NodeError { refusal: Some(reason), ..NodeError::new(name, &self.path, &error) }
+    }
+
     /// Sends a request whose argument points to `payload`.
     ///
     /// # Safety
@@ -87,19 +93,21 @@ impl AsFd for Node {
     }
 }
 
-/// The kernel refused to open a device node, or refused an ioctl on one.
+/// The kernel refused to open a device node, or an ioctl on one was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeError {
     operation: &'static str,
     path: PathBuf,
     errno: i32,
+    /// Why the kernel was never asked.
+    refusal: Option<&'static str>,
 }
 
 impl NodeError {
     fn new(operation: &'static str, path: &Path, error: &io::Error) -> Self {
         // Only a path with a NUL in it fails before it reaches the kernel.
         let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-        Self { operation, path: path.to_owned(), errno }
+        Self { operation, path: path.to_owned(), errno, refusal: None }
     }
 
     /// `read-only open`, `read-write open`, or the name of an ioctl, such as `MAP_BUFFER`.
@@ -112,7 +120,7 @@ impl NodeError {
         &self.path
     }
 
-    /// The kernel's answer, such as `libc::EPERM`.
+    /// The kernel's answer, such as `libc::EPERM`, or `EINVAL` for a request that was not sent.
     pub fn errno(&self) -> i32 {
         self.errno
     }
@@ -120,8 +128,11 @@ impl NodeError {
 
 impl fmt::Display for NodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reason = io::Error::from_raw_os_error(self.errno);
-        write!(f, "{}: {} failed: {reason}", self.path.display(), self.operation)
+        write!(f, "{}: {} ", self.path.display(), self.operation)?;
+        match self.refusal {
+            Some(reason) => write!(f, "was not sent: {reason}"),
+            None => write!(f, "failed: {}", io::Error::from_raw_os_error(self.errno)),
+        }
     }
 }
 

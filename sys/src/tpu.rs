@@ -188,11 +188,13 @@ impl Chip {
     ///
     /// # Errors
     ///
-    /// Only v2 and v3, which have two page tables, are sent the request. The driver of v4 would
-    /// keep a lock, and then hang the close and every later open until the machine restarts.
+    /// `EINVAL`, with nothing sent, unless the chip has two page tables, as v2 and v3 do. The
+    /// driver of v4 would keep a lock, and then hang the close and every later open for good.
     pub fn partition_page_table(&self, table: u32, simple_entries: u64) -> Result<(), NodeError> {
-        // The query for a second table fails on v4.
-        self.page_table_size(1)?;
+        if self.page_table_count()? != 2 {
+            let reason = "only v2 and v3, which have two page tables, can partition them";
+            return Err(self.0.refuse(PARTITION_PAGE_TABLE, reason));
+        }
         let mut payload = PageTable {
             page_table_index: table.into(),
             size: simple_entries,

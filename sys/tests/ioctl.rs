@@ -47,13 +47,11 @@ impl Tables {
     ///
     /// `payload` must point to the request's payload.
     unsafe fn serve(&mut self, request: c_ulong, payload: *mut u64) -> Option<c_int> {
-        // SAFETY: each payload starts with a word, and those of a single table have four.
+        // SAFETY: each payload starts with a word, and that of a partition has four.
         unsafe {
             match request {
                 0x8008dc04 if self.count == 0 => return Some(libc::ENOSYS),
                 0x8008dc04 => *payload = 0xdead_beef << 32 | self.count,
-                0xc020dc05 if *payload >= self.count => return Some(libc::EFAULT),
-                0xc020dc05 => *payload.add(1) = 65536,
                 0x4020dc07 => self.partitions.push(*payload.cast()),
                 _ => return Some(libc::ENOTTY),
             }
@@ -179,10 +177,13 @@ fn partition(count: u64, table: u32) -> (Result<(), NodeError>, Vec<[u64; 4]>) {
 fn only_a_chip_with_two_page_tables_is_asked_to_partition_one() {
     assert_eq!(partition(2, 1), (Ok(()), vec![[1, 1024, 0, 0]]));
     // v4 has one table. A kernel that does not tell, as gVisor does not, may have a v4 behind it.
-    for count in [1, 0] {
+    for count in [1, 3, 0] {
         let (outcome, sent) = partition(count, 0);
         assert!(outcome.is_err() && sent.is_empty(), "{count} tables: {sent:?}");
     }
+    let error = partition(1, 0).0.unwrap_err();
+    assert_eq!((error.operation(), error.errno()), ("PARTITION_PAGE_TABLE", libc::EINVAL));
+    assert!(error.to_string().contains("was not sent: only v2 and v3"), "{error}");
 }
 
 #[test]
