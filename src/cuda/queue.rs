@@ -173,10 +173,9 @@ impl Queue for CudaQueue {
             Kind::PerThread(_) => Declaration::new(None, true),
             Kind::Owned => Declaration::new(Some(self.raw.0), false),
             Kind::Borrowed { .. } => {
-                let mut flags = 0;
+                let (stream, mut flags) = (self.raw.0, 0);
                 // SAFETY: the stream is live, and the pointer is valid for the write.
-                self.context
-                    .enter(|api| unsafe { api.cuStreamGetFlags(self.raw.0, &mut flags) })?;
+                self.context.enter(|api| unsafe { api.cuStreamGetFlags(stream, &mut flags) })?;
                 Declaration::new(Some(self.raw.0), flags & cu::CU_STREAM_NON_BLOCKING == 0)
             }
         };

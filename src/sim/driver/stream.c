@@ -135,7 +135,8 @@ CUresult cuStreamGetFlags(CUstream handle, unsigned int *flags) {
     REQUIRE(flags);
     Stream *stream;
     TRY(stream_find(handle, &stream));
-    *flags = stream->blocking || stream == stream->handle.gpu->legacy ? 0 : CU_STREAM_NON_BLOCKING;
+    bool is_legacy = stream == stream->handle.gpu->primary.default_stream;
+    *flags = stream->blocking || is_legacy ? 0 : CU_STREAM_NON_BLOCKING;
     return CUDA_SUCCESS;
 }
 
