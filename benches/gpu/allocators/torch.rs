@@ -20,7 +20,7 @@ const SHIM_VARIABLE: &str = "ACCEL_BENCH_TORCH_SHIM";
 const FIND_TORCH: &str = "from importlib import metadata, util
 print(util.find_spec('torch').submodule_search_locations[0], metadata.version('torch'), sep='\\n')";
 
-/// The exit status by which `timeout` says so.
+/// The exit status of `timeout` when it has ended its command.
 const TIMED_OUT: i32 = 124;
 
 pub struct Shim {

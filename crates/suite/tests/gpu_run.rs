@@ -275,7 +275,7 @@ fn what_there_was_no_time_for_is_named_with_the_command_that_runs_it() {
         assert_eq!(code, 1);
     }
     let summary = bundle.read("out/summary.txt");
-    assert!(summary.contains("no time for: speed, list."), "{summary}");
+    assert!(summary.contains("ran out for: speed, list."), "{summary}");
 
     bundle.sh.write_file("rested", "").unwrap();
     let command = summary.lines().last().unwrap();

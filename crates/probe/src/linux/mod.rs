@@ -69,7 +69,7 @@ enum Task {
     Hold,
 }
 
-const MACHINE: &[Probe] = &[machine::FILES, nvml::PROBE, machine::ATTRIBUTES];
+const MACHINE: &[Probe] = &[machine::FILES, machine::ATTRIBUTES, nvml::PROBE];
 const COSTS: &[Probe] = &[costs::CALLS, orphan::PROBE, costs::LIVE_HANDLES];
 
 pub fn main() -> Result<()> {

@@ -33,21 +33,20 @@ pub fn main() -> Result<ExitCode> {
     let results = Results::create(&args.out_dir, bundle.describe_machine()?)?;
     let mut runner = Runner { args: &args, bundle: &bundle, results: &results, keeper: None };
 
-    let (mut all_well, mut no_time) = (true, Vec::new());
-    for &part in &args.parts {
-        let verdict = runner.run(part, deadline)?;
+    let (mut all_well, mut unfinished) = (true, Vec::new());
+    for (index, &part) in args.parts.iter().enumerate() {
+        let verdict = runner.run(part, &args.parts[index + 1..], deadline)?;
         all_well &= matches!(verdict, Verdict::Ok | Verdict::Skipped);
         match verdict {
             Verdict::Interrupted => break,
-            Verdict::NoTime => no_time.push(part.name),
+            Verdict::NoTime | Verdict::TimedOut => unfinished.push(part.name),
             _ => {}
         }
     }
-    if !no_time.is_empty() {
-        let (seconds, names) = (args.total_limit.as_secs(), no_time.join(", "));
-        let news = format!("The {seconds} seconds of this call left no time for: {names}.");
-        results
-            .summarize(&format!("\n{news} Run the rest with:\n{}", args.command_for(&no_time)))?;
+    if !unfinished.is_empty() {
+        let news = format!("Time ran out for: {}.", unfinished.join(", "));
+        let command = args.command_for(&unfinished);
+        results.summarize(&format!("\n{news} Run the rest with:\n{command}"))?;
     }
     results.print_summary()?;
     Ok(if process::is_interrupted() { INTERRUPTED } else { u8::from(!all_well) }.into())
@@ -61,11 +60,11 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn run(&mut self, part: &Part, end_of_call: Instant) -> Result<Verdict> {
+    fn run(&mut self, part: &Part, to_come: &[&Part], end_of_call: Instant) -> Result<Verdict> {
         let start = Instant::now();
-        let own_deadline =
-            start + self.args.part_limit.unwrap_or(Duration::from_secs(part.seconds));
-        let deadline = own_deadline.min(end_of_call);
+        let time_left = end_of_call.saturating_duration_since(start);
+        let limit = self.args.part_limit.unwrap_or_else(|| part.limit(time_left, to_come));
+        let deadline = start + limit.min(time_left);
         let heading = self.results.begin_part(part.name)?;
 
         let tally = if start < deadline {
@@ -73,7 +72,7 @@ impl Runner<'_> {
         } else {
             Tally { out_of_time: true, ..Tally::default() }
         };
-        let verdict = tally.verdict(start < deadline && deadline == own_deadline);
+        let verdict = tally.verdict(start < deadline && limit <= time_left);
         let time = (!self.args.simulated).then(|| start.elapsed());
         self.results.add_row(part.name, verdict, &tally, time)?;
         if !matches!(verdict, Verdict::Ok | Verdict::Skipped) {

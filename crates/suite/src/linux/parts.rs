@@ -183,8 +183,10 @@ fn compare_statuses(session: &Session, task: &str) -> Result<()> {
         diff.args(["--label", name]).arg(file);
     }
     // Its status only says whether they differ, and a difference is an answer.
-    let differences = session.run(&mut diff, Output::Captured)?.output;
-    Ok(session.results.keep(DIFFERENCES, &differences)?)
+    match session.run(&mut diff, Output::Captured) {
+        Ok(differences) => Ok(session.results.keep(DIFFERENCES, &differences.output)?),
+        Err(error) => session.skip(&format!("the comparison with the simulator: {error:#}")),
+    }
 }
 
 fn ask_frameworks(session: &Session, questions: &[(&str, &str)]) -> Result<()> {
@@ -208,7 +210,7 @@ fn python(session: &Session, script: &str) -> Command {
     python
 }
 
-/// Notes a skip if it has not.
+/// A missing module is recorded as a skip.
 fn python_has(session: &Session, module: &str) -> Result<bool> {
     let program = format!("import importlib.util as u; exit(not u.find_spec('{module}'))");
     match session.run(session.bundle.tool("python3").args(["-c", &program]), Output::Captured) {

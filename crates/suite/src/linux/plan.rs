@@ -1,7 +1,9 @@
 //! The parts, their order and their time limits.
 //!
-//! A machine is often lent for ten minutes at a time. The parts therefore come in groups, each of
-//! which fits one call even if every part runs to its limit. What matters most comes first.
+//! The parts come in groups, each of which fits one call even if every part runs to its limit. What
+//! matters most comes first.
+
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -16,6 +18,14 @@ pub struct Part {
     pub seconds: u64,
     pub driver: Driver,
     pub run: fn(&Session) -> Result<()>,
+}
+
+impl Part {
+    /// Its own limit, or all the time that the limits of the parts to come leave, if that is more.
+    pub fn limit(&self, time_left: Duration, to_come: &[&Self]) -> Duration {
+        let promised = Duration::from_secs(to_come.iter().map(|part| part.seconds).sum());
+        time_left.saturating_sub(promised).max(Duration::from_secs(self.seconds))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +86,13 @@ mod tests {
             let seconds: u64 = parts.iter().map(|part| part.seconds).sum();
             assert!(SETUP_LIMIT.as_secs() + seconds <= CALL_SECONDS, "{name} takes {seconds} s");
         }
+    }
+
+    #[test]
+    fn a_part_gets_the_time_that_earlier_ones_saved_and_none_of_later_ones() {
+        let parts = named("first").unwrap();
+        let limit = |left| parts[1].limit(Duration::from_secs(left), &parts[2..]).as_secs();
+        assert_eq!([limit(535), limit(485), limit(100)], [160, 110, 110]);
     }
 
     #[test]

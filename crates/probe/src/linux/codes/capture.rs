@@ -72,6 +72,7 @@ pub const PROBE: Probe = Probe {
         cuStreamIsCapturing(gpu.stream, &mut 0) "the captured stream",
         cuStreamIsCapturing(CU_STREAM_LEGACY, &mut 0) "the legacy stream",
         cuStreamGetId(gpu.stream, &mut 0) "the captured stream",
+        cuStreamGetFlags(gpu.stream, &mut 0) "the captured stream",
         cuStreamGetCtx(gpu.stream, &mut ptr::null_mut()) "the captured stream",
         cuStreamWaitEvent(gpu.stream, props.event, 0) "an outside event",
         cuCtxSynchronize(),

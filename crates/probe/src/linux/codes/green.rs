@@ -53,6 +53,11 @@ fn identity(gpu: &Gpu, green: CUcontext) -> Result<()> {
         println!("it gives the primary context = {}", context == gpu.context);
         println!("it gives the green context = {}", context == green);
     }
+    let mut green_handle = ptr::null_mut();
+    if ask!(gpu, cuStreamGetCtx_v2(gpu.stream, &mut context, &mut green_handle)) {
+        println!("its first output is the primary context = {}", context == gpu.context);
+        println!("its second output is set = {}", !green_handle.is_null());
+    }
     ask!(gpu, cuStreamGetId(gpu.stream, &mut 0));
     ask!(gpu, cuStreamIsCapturing(gpu.stream, &mut 0));
     ask!(gpu, cuStreamQuery(gpu.stream));

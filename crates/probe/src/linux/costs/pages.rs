@@ -28,7 +28,7 @@ pub fn by_flags(driver: &Driver) -> Result<()> {
     let gpu = driver.start()?;
     for size in [2 * MIB, 32 * MIB] {
         let range = Range::reserve(&gpu, size)?;
-        // It pays for the page tables, so that the first of the others does not.
+        // The first mapping builds the range's page tables, so it is timed apart.
         range.time_each_call(Flags::NONE, &format!("{} MiB, first", size / MIB))?;
         for flags in [Flags::NONE, Flags::RDMA, Flags::POSIX, Flags::BOTH] {
             let label = format!("{} MiB, {}", size / MIB, flags.name);
