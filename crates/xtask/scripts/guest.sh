@@ -22,11 +22,16 @@ qemu_packages() {
 
 unpack_packages() {
     local kernel qemu packages archive
+    # The machine's own package lists may be empty or stale.
+    export APT_CONFIG=$scratch/apt.conf
+    mkdir -p "$scratch/lists/partial"
+    printf '%s "%s";\n' Dir::State::Lists "$scratch/lists" Dir::Cache "$scratch" \
+        Acquire::Retries 3 APT::Sandbox::User "$(id -un)" >"$APT_CONFIG"
+    apt-get -qq update
     qemu=$(qemu_packages)
     kernel=$(apt-cache depends linux-image-amd64 | sed -n 's/^ *Depends: //p')
     mapfile -t packages < <(grep . <<<"$qemu")
-    (cd "$scratch" && apt-get -qq -o Acquire::Retries=3 -o APT::Sandbox::User="$(id -un)" \
-        download "$kernel" busybox-static "${packages[@]}")
+    (cd "$scratch" && apt-get -qq download "$kernel" busybox-static "${packages[@]}")
     rm -rf "$cache.partial"
     mkdir -p "$cache.partial"
     for archive in "$scratch"/*.deb; do dpkg-deb --extract "$archive" "$cache.partial"; done

@@ -35,6 +35,8 @@ const REFUSALS: &[&str] = &[
     "failed to download from",
     "download of config.json failed",
     "in registry `crates-io`",
+    "no matching package named",
+    "failed to select a version for the requirement",
     "it has been yanked",
 ];
 

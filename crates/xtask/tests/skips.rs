@@ -29,6 +29,8 @@ impl Machine {
     fn new() -> Self {
         let machine = Self(tempfile::tempdir().unwrap());
         machine.program("bin/pip3", "");
+        // `ptx-check` asks git for its files.
+        machine.program("bin/git", "echo a.ptx");
         machine
     }
 
@@ -108,6 +110,8 @@ fn each_clients_refusal_is_told_from_its_other_failures() {
         "E: Unable to locate package it",
         "E: Package 'it' has no installation candidate",
         CARGO_REFUSAL,
+        "no matching package named `it` found",
+        "failed to select a version for the requirement `it = \"=1\"`",
         "failed to get successful HTTP response from `it`, got 403",
     ];
     let faults = [

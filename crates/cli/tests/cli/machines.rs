@@ -12,7 +12,9 @@ const TRACE: &str =
 #[test]
 fn each_is_listed_and_replays_a_real_models_trace() {
     for &machine in Machine::ALL {
-        let sim = Sim::builder().pose_as(machine).build().unwrap();
+        // On an integrated GPU the command reads this machine's own MemAvailable, and keeps back a
+        // margin that grows with the GPU's memory.
+        let sim = Sim::builder().pose_as(machine).memory(16 << 30).build().unwrap();
         let on_it = |arguments: &[&str], virtual_memory| {
             let mut command = devices(arguments);
             command.env("ACCEL_CUDA_LIBRARY", sim.library_path());
