@@ -11,7 +11,7 @@ mod session;
 mod warm;
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
