@@ -49,7 +49,8 @@ class Pools:
         name = f"cuda:{device}" if isinstance(device, int) else str(device or "cuda")
         if name == "cuda":
             name += f":{torch.cuda.current_device()}"
-        if (index := name.removeprefix("cuda:")).isdecimal():
+        index = name.removeprefix("cuda:")
+        if index.isdecimal() and int(index) < torch.cuda.device_count():
             # Freeing nothing lets the hooks set the pool up, if no tensor has yet.
             self._library.accel_torch_free(None, ctypes.c_size_t(0), int(index), None)
         pool = ctypes.c_void_p()

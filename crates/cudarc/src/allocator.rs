@@ -84,6 +84,9 @@ impl Allocator {
     /// Allocates a copy of `values`, which may be changed or dropped once this returns. For a plain
     /// slice of pinned memory that takes a wait for the stream, which a [`PinnedBuffer`] saves.
     ///
+    /// In a capture the copy is only recorded, as in cudarc. The graph reads `values` at each
+    /// launch, so they must outlast it.
+    ///
     /// # Errors
     ///
     /// As [`Allocator::alloc`], and if the driver fails.
@@ -118,14 +121,15 @@ impl Allocator {
     ///
     /// # Errors
     ///
-    /// As [`Allocator::alloc`], and if the CPU cannot reach the pool's memory.
+    /// As [`Pool::alloc`], if the CPU cannot reach the pool's memory, and while the stream is
+    /// capturing, since a graph keeps no memory of another pool.
     pub fn alloc_pinned<T: DeviceRepr + ValidAsZeroBits>(
         &self,
         pinned: &Pool,
         len: usize,
     ) -> Result<PinnedBuffer<T>, Error> {
-        if self.home.is_in_undeclared_capture()? {
-            return Err(Error::UndeclaredCapture);
+        if self.home.is_capturing()? {
+            return Err(accel_device::Error::Capturing.into());
         }
         let request = pinned.request(size_of_values::<T>(len)).align(align_of::<T>() as u64);
         PinnedBuffer::zeroed(request.alloc()?, len, &self.home)

@@ -4,7 +4,9 @@
 //! returns. On pinned memory the copy goes on, so the pool is told of it here.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, slice};
 
 use accel_device::Allocation;
@@ -20,12 +22,16 @@ use crate::home::Home;
 /// Pass the buffer itself to `memcpy_htod`, `memcpy_dtoh` or `clone_htod`, and not a slice of it.
 /// On its allocator's stream such a copy returns at once, with or without event tracking. From then
 /// on, the CPU's accesses first wait for that stream, and the buffer may be dropped at any time. A
-/// copy on another stream returns when it is done.
+/// copy on another stream returns when it is done, and the next access waits for the whole device.
+///
+/// Dropped while its stream is capturing a graph, its memory is never reused.
 #[must_use = "dropping a buffer frees it"]
 pub struct PinnedBuffer<T> {
-    block: Allocation,
+    block: ManuallyDrop<Allocation>,
     len: usize,
     home: Arc<Home>,
+    /// cudarc waits for a copy on another stream, but does not tell us if that wait failed.
+    was_copied_elsewhere: AtomicBool,
     values: PhantomData<T>,
 }
 
@@ -37,7 +43,13 @@ impl<T: DeviceRepr + ValidAsZeroBits> PinnedBuffer<T> {
         home: &Arc<Home>,
     ) -> Result<Self, Error> {
         block.host_slice_mut::<u8>()?.fill(0);
-        Ok(Self { block, len, home: Arc::clone(home), values: PhantomData })
+        Ok(Self {
+            block: ManuallyDrop::new(block),
+            len,
+            home: Arc::clone(home),
+            was_copied_elsewhere: false.into(),
+            values: PhantomData,
+        })
     }
 }
 
@@ -70,6 +82,8 @@ impl<T> PinnedBuffer<T> {
     /// If the wait fails, or the stream is capturing a graph.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T], Error> {
         self.wait()?;
+        // Only a unique borrow proves that no thread is about to queue another.
+        *self.was_copied_elsewhere.get_mut() = false;
         // SAFETY: the values are valid, no copy is pending, and queueing one borrows `self`.
         Ok(unsafe { slice::from_raw_parts_mut(self.start(), self.len) })
     }
@@ -83,6 +97,9 @@ impl<T> PinnedBuffer<T> {
 
     /// The pool counts a stream's use of a block as a write, so even a reader waits for it.
     fn wait(&self) -> accel_device::Result<()> {
+        if self.was_copied_elsewhere.load(Ordering::Relaxed) {
+            self.home.whole_device.synchronize()?;
+        }
         self.block.host_slice::<u8>().map(drop)
     }
 
@@ -97,7 +114,23 @@ impl<T> PinnedBuffer<T> {
             stream.context().record_err::<()>(Err(DriverError(CUresult::CUDA_ERROR_ILLEGAL_STATE)));
             return (0, ORDERED_BY_POOL);
         }
+        self.was_copied_elsewhere.store(true, Ordering::Relaxed);
         (self.len, SyncOnDrop::Sync(Some(stream)))
+    }
+}
+
+impl<T> Drop for PinnedBuffer<T> {
+    fn drop(&mut self) {
+        // An error left by someone else would fail our call through cudarc, and be lost.
+        let earlier = self.home.cudarc.context().check_err();
+        let may_be_reused = self.home.is_capturing() == Ok(false)
+            && (!*self.was_copied_elsewhere.get_mut()
+                || self.block.used_on(&self.home.whole_device).is_ok());
+        self.home.cudarc.context().record_err(earlier);
+        if may_be_reused {
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.block) };
+        }
     }
 }
 

@@ -24,7 +24,6 @@ pub fn an_undeclared_capture_gets_no_memory(rig: &Rig) {
             let refusals = [
                 allocator.alloc_zeros::<u32>(LEN).unwrap_err(),
                 allocator.clone_htod(&[1u32]).unwrap_err(),
-                allocator.alloc_pinned::<u32>(&rig.pinned, 1).unwrap_err(),
             ];
             assert!(
                 refusals.iter().all(|it| matches!(it, Error::UndeclaredCapture)),
@@ -34,18 +33,33 @@ pub fn an_undeclared_capture_gets_no_memory(rig: &Rig) {
     }
 }
 
+pub fn no_capture_gets_pinned_memory(rig: &Rig) {
+    let [stream] = rig.streams();
+    let allocator = rig.allocator(&stream);
+    let _scope = rig.pool.begin_capture(allocator.pool_stream()).unwrap();
+    capture(&stream, || {
+        let refusal = allocator.alloc_pinned::<u32>(&rig.pinned, 1).unwrap_err();
+        assert!(matches!(refusal, Error::Pool(accel_device::Error::Capturing)), "{refusal}");
+    });
+}
+
 /// The leak that it stages would fail the rig's checks.
 #[test]
 fn a_buffer_dropped_in_an_undeclared_capture_is_not_reused() {
     with_simulator(|sim| {
-        let pool = Pool::builder().build_on(&sim.system().device("cuda:1").unwrap()).unwrap();
+        let gpu = sim.system().device("cuda:1").unwrap();
+        let pool = Pool::builder().build_on(&gpu).unwrap();
+        let pinned = Pool::builder().build_pinned(&gpu).unwrap();
         let stream = CudaContext::new(1).unwrap().new_stream().unwrap();
         let allocator = Allocator::new(&pool, &stream).unwrap();
         let mut scratch = allocator.alloc_zeros::<u32>(LEN).unwrap();
+        let mut staging = allocator.alloc_pinned::<u32>(&pinned, LEN).unwrap();
         let graph = capture(&stream, || {
             stream.memset_zeros(&mut scratch).unwrap();
-            drop(scratch);
+            stream.memcpy_dtoh(&scratch, &mut staging).unwrap();
+            drop((scratch, staging));
         });
+        assert_eq!(pinned.stats().live_blocks, 1);
         let weights = allocator.clone_htod(&[42; LEN]).unwrap();
         graph.launch().unwrap();
         assert_all(&stream, &weights, 42);

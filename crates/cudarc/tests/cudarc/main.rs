@@ -41,6 +41,7 @@ on_both!(
     },
     graphs::{
         an_undeclared_capture_gets_no_memory,
+        no_capture_gets_pinned_memory,
         a_drop_on_another_thread_breaks_no_capture,
     },
     pinned::{

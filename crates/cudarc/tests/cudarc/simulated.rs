@@ -161,6 +161,20 @@ fn a_buffer_that_cannot_wait_for_its_work_is_leaked() {
 }
 
 #[test]
+fn a_pinned_buffer_waits_for_a_copy_that_cudarc_failed_to_wait_for() {
+    simulated(|rig, sim| {
+        let [home, other] = rig.streams();
+        let sevens = rig.allocator(&other).clone_htod(&[7u32]).unwrap();
+        let mut staging = rig.allocator(&home).alloc_pinned::<u32>(&rig.pinned, 1).unwrap();
+        sim.fail_function("cuStreamSynchronize", 999);
+        other.memcpy_dtoh(&sevens, &mut staging).unwrap();
+        sim.heal();
+        assert_eq!(rig.context.check_err().unwrap_err().0 as u32, 999);
+        assert_eq!(staging.as_slice().unwrap(), [7]);
+    });
+}
+
+#[test]
 fn a_failing_driver_gives_errors_and_no_panic() {
     simulated(|rig, sim| {
         let [stream] = rig.streams();
