@@ -65,7 +65,7 @@ impl Stream {
     ///
     /// If that work, or earlier work on the device, failed, or the stream is capturing a graph.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue()?.synchronize()
+        self.queue()?.explicit_synchronize()
     }
 
     /// Marks the end of the work queued so far.
@@ -74,7 +74,7 @@ impl Stream {
     ///
     /// If the driver fails.
     pub fn record(&self) -> Result<Event> {
-        self.queue()?.mark_anyway().map(Event)
+        self.queue()?.explicit_mark().map(Event)
     }
 
     /// Holds later work on this stream back until `event` is done. On a GPU the call itself does
@@ -85,7 +85,7 @@ impl Stream {
     /// If the driver fails.
     pub fn wait(&self, event: &Event) -> Result<()> {
         let queue = self.queue()?;
-        event.0.as_deref().map_or(Ok(()), |marker| queue.wait_anyway(marker))
+        event.0.as_deref().map_or(Ok(()), |marker| queue.explicit_wait(marker))
     }
 
     #[inline]
@@ -111,7 +111,7 @@ impl Stream {
         &*self.arena.queue
     }
 
-    /// Records `work` if this stream is capturing, and otherwise queues it in order.
+    /// Queues `work` in order with all other work on the blocks that it accesses.
     pub(crate) fn enqueue(
         &self,
         accesses: &[Access<'_>],
@@ -124,22 +124,7 @@ impl Stream {
             accesses.iter().for_each(|access| access.block.pin_to_graph(&**queue));
             return work(&**queue);
         }
-        self.enqueue_in_order(accesses, work)
-    }
-
-    /// Queues `work` in order with all other work on the blocks that it accesses. A capturing
-    /// stream refuses it, since the pool would not know to keep those blocks for the graph.
-    pub(crate) fn enqueue_in_order(
-        &self,
-        accesses: &[Access<'_>],
-        mut work: impl FnMut(&dyn Queue) -> Result<()>,
-    ) -> Result<()> {
-        let queue = self.queue()?;
-        // Before the fences, which would break a capture that was not declared.
-        if queue.is_capturing()? {
-            return Err(Error::Capturing);
-        }
-        in_order(queue, accesses, || queue.outside_capture(&mut || work(&**queue)))
+        in_order(queue, accesses, || queue.submit(&mut || work(&**queue)))
     }
 }
 

@@ -31,11 +31,14 @@ impl Declaration {
         Self { thread: Thread::current(), stream: stream.map(Handle), is_blocking }
     }
 
-    /// Whether another thread may, at any moment, begin a capture that a use of `stream` breaks.
+    /// Whether another thread may begin to capture `stream` at any moment.
     pub(super) fn reserves(self, stream: CUstream) -> bool {
-        let is_affected = self.stream == Some(Handle(stream))
-            || self.is_blocking && stream == cu::CU_STREAM_LEGACY;
-        is_affected && !self.thread.is_current()
+        self.stream == Some(Handle(stream)) && !self.thread.is_current()
+    }
+
+    /// Whether any use of `stream` could break a capture that another thread begins.
+    pub(super) fn forbids(self, stream: CUstream) -> bool {
+        self.is_blocking && stream == cu::CU_STREAM_LEGACY && !self.thread.is_current()
     }
 }
 

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
-use accel_device_sys::cuda::{self as cu, CUstream};
+use accel_device_sys::cuda::{self as cu, CUcontext, CUstream};
 
 use super::context::{Context, Handle};
 use super::event::CudaEvent;
@@ -22,19 +22,23 @@ fn context_of(pool: &Pool) -> Result<Arc<Context>> {
     }
 }
 
-/// A wait for a primary context covers its green contexts, and no other context on the GPU.
+/// The regular context of `stream`, and whether the stream is in a green context of that.
 ///
 /// # Safety
 ///
-/// `stream` is a live stream of the driver of `primary`, and is not of `primary` itself.
-unsafe fn is_green_stream_of(primary: &Context, stream: CUstream) -> Result<bool> {
-    if !primary.driver.api()?.has("cuStreamGetCtx_v2") {
-        return Ok(false);
-    }
-    let (mut parent, mut green) = (ptr::null_mut(), ptr::null_mut());
-    // SAFETY: the caller vouches for the stream, and both pointers are valid for a write.
-    primary.enter(|api| unsafe { api.cuStreamGetCtx_v2(stream, &mut parent, &mut green) })?;
-    Ok(!green.is_null() && parent == primary.raw())
+/// `stream` is a live stream of the driver of `any`.
+unsafe fn context_of_stream(any: &Context, stream: CUstream) -> Result<(CUcontext, bool)> {
+    let (mut context, mut green) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the caller vouches for the stream, and the pointers are valid for a write.
+    any.enter(|api| unsafe {
+        // In CUDA 12, the older call fails for a green context's stream.
+        if api.has("cuStreamGetCtx_v2") {
+            api.cuStreamGetCtx_v2(stream, &mut context, &mut green)
+        } else {
+            api.cuStreamGetCtx(stream, &mut context)
+        }
+    })?;
+    Ok((context, !green.is_null()))
 }
 
 impl Pool {
@@ -60,9 +64,8 @@ impl Stream {
     ///
     /// `raw` is a stream of the pool's driver, and stays one until `owner` is dropped. The pool
     /// drops that after its last fence on the stream, which may be long after the `Stream` is gone,
-    /// and on any thread. If nothing is ever allocated on the stream, it need only stay valid
-    /// during calls that are given it, and until the blocks that are
-    /// [`used_on`](crate::Allocation::used_on) it have been dropped.
+    /// and on any thread. A stream that is only ever given to
+    /// [`used_on`](crate::Allocation::used_on) need only last until those blocks are dropped.
     pub unsafe fn from_raw(
         pool: &Pool,
         raw: *mut c_void,
@@ -75,17 +78,16 @@ impl Stream {
         if raw == cu::CU_STREAM_PER_THREAD {
             return Self::per_thread(pool);
         }
-        let mut its_context = ptr::null_mut();
-        // SAFETY: the caller vouches for the stream, and the pointer is valid for the write.
-        context.enter(|api| unsafe { api.cuStreamGetCtx(raw, &mut its_context) })?;
+        // SAFETY: the caller vouches for the stream.
+        let (its_context, is_green) = unsafe { context_of_stream(&context, raw) }?;
         if its_context != context.raw() {
-            // SAFETY: the caller vouches for the stream.
-            if unsafe { is_green_stream_of(&context, raw) }? {
-                return Self::opaque(pool);
-            }
             let why =
                 format!("the stream is not of the primary context of cuda:{}", context.ordinal);
             return Err(Error::InvalidArgument(why));
+        }
+        if is_green {
+            // A wait for the primary context covers its green contexts.
+            return Self::opaque(pool);
         }
         let kind = Kind::Borrowed { _owner: Box::new(owner) };
         Self::new(pool, Arc::new(CudaQueue { context, raw: Handle(raw), kind }), None)

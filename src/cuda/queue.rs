@@ -45,12 +45,20 @@ impl CudaQueue {
         if self.is_capturing()? { Err(Error::Capturing) } else { Ok(()) }
     }
 
-    /// Makes `calls` on the stream, unless another thread's declared capture may begin under them.
-    fn unless_reserved<T>(
-        &self,
-        calls: impl FnOnce(Option<Declaration>) -> Result<T>,
-    ) -> Result<T> {
+    /// Makes `calls` on the stream, with the capture that is declared, unless that forbids them.
+    fn gated<T>(&self, calls: impl FnOnce(Option<Declaration>) -> Result<T>) -> Result<T> {
         self.context.gated(|capture| {
+            if capture.is_some_and(|capture| capture.forbids(self.raw.0)) {
+                return Err(Error::Capturing);
+            }
+            calls(capture)
+        })
+    }
+
+    /// Like [`CudaQueue::gated`] for the pool's own fences, which also leave alone the stream that
+    /// another thread has declared.
+    fn gated_fence<T>(&self, calls: impl FnOnce(Option<Declaration>) -> Result<T>) -> Result<T> {
+        self.gated(|capture| {
             if capture.is_some_and(|capture| capture.reserves(self.raw.0)) {
                 return Err(Error::Capturing);
             }
@@ -58,9 +66,21 @@ impl CudaQueue {
         })
     }
 
-    /// Like [`CudaQueue::unless_reserved`], for calls that may be meant as part of the capture.
-    fn in_or_outside_capture<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self.is_capturing()? { calls() } else { self.unless_reserved(|_| calls()) }
+    fn create(context: &Arc<Context>) -> Result<Self> {
+        let (mut raw, flags) = (ptr::null_mut(), cu::CU_STREAM_NON_BLOCKING);
+        // SAFETY: the pointer is valid for the write.
+        context.enter(|api| unsafe { api.cuStreamCreate(&mut raw, flags) })?;
+        Ok(Self { context: Arc::clone(context), raw: Handle(raw), kind: Kind::Owned })
+    }
+
+    /// Blocks until `stream`, which is `self.handle()`, has finished its work.
+    fn wait_on_host(&self, stream: CUstream, capture: Option<Declaration>) -> Result<()> {
+        if capture.is_some() {
+            return self.record_outside_capture(stream, capture)?.synchronize();
+        }
+        self.refuse_in_capture()?;
+        // SAFETY: the stream is live.
+        self.context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) })
     }
 
     /// Records an event that belongs to no capture.
@@ -111,27 +131,19 @@ impl Queue for CudaQueue {
     }
 
     fn sibling(&self) -> Result<Arc<dyn Queue>> {
-        let (mut raw, flags) = (ptr::null_mut(), cu::CU_STREAM_NON_BLOCKING);
-        // SAFETY: the pointer is valid for the write.
-        self.context.enter(|api| unsafe { api.cuStreamCreate(&mut raw, flags) })?;
-        Ok(Arc::new(Self {
-            context: Arc::clone(&self.context),
-            raw: Handle(raw),
-            kind: Kind::Owned,
-        }))
+        Ok(Arc::new(Self::create(&self.context)?))
     }
 
     fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
         let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
-        let event = self.unless_reserved(|capture| self.record_outside_capture(stream, capture))?;
+        let event = self.gated_fence(|capture| self.record_outside_capture(stream, capture))?;
         Ok(Some(Arc::new(event)))
     }
 
-    fn mark_anyway(&self) -> Result<Option<Arc<dyn Marker>>> {
-        let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
+    fn explicit_mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+        let Some(stream) = self.handle() else { return self.mark() };
         // SAFETY: the stream is live, and of this context.
-        let event =
-            self.in_or_outside_capture(|| unsafe { CudaEvent::record(&self.context, stream) })?;
+        let event = self.gated(|_| unsafe { CudaEvent::record(&self.context, stream) })?;
         Ok(Some(Arc::new(event)))
     }
 
@@ -146,20 +158,24 @@ impl Queue for CudaQueue {
         })
     }
 
-    fn wait_anyway(&self, marker: &dyn Marker) -> Result<()> {
-        self.in_or_outside_capture(|| self.queue_wait(marker))
+    fn explicit_wait(&self, marker: &dyn Marker) -> Result<()> {
+        self.gated(|capture| {
+            let is_reserved = capture.is_some_and(|capture| capture.reserves(self.raw.0));
+            if is_reserved && !self.is_capturing()? {
+                return marker.synchronize();
+            }
+            self.queue_wait(marker)
+        })
     }
 
     fn synchronize(&self) -> Result<()> {
         let Some(stream) = self.handle() else { return self.context.synchronize() };
-        self.unless_reserved(|capture| {
-            if capture.is_some() {
-                return self.record_outside_capture(stream, capture)?.synchronize();
-            }
-            self.refuse_in_capture()?;
-            // SAFETY: the stream is live.
-            self.context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) })
-        })
+        self.gated_fence(|capture| self.wait_on_host(stream, capture))
+    }
+
+    fn explicit_synchronize(&self) -> Result<()> {
+        let Some(stream) = self.handle() else { return self.context.synchronize() };
+        self.gated(|capture| self.wait_on_host(stream, capture))
     }
 
     fn synchronize_device(&self) -> Result<()> {
@@ -182,8 +198,15 @@ impl Queue for CudaQueue {
         Ok(Box::new(self.context.declare_capture(declaration)?))
     }
 
-    fn outside_capture(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.unless_reserved(|_| work())
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.gated(|_| {
+            // Safe code can capture these through another library, and launch the graph after the
+            // pool has reused its blocks.
+            if matches!(self.kind, Kind::Borrowed { .. } | Kind::PerThread(_)) {
+                self.refuse_in_capture()?;
+            }
+            work()
+        })
     }
 
     fn is_capturing(&self) -> Result<bool> {
@@ -201,16 +224,14 @@ impl Queue for CudaQueue {
     }
 
     unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
-        // A stream that cannot be waited for is never given the caller's memory.
-        self.synchronize()?;
-        // SAFETY: the caller vouches for the ranges until this returns, which is after a wait.
-        let queued = unsafe { self.copy(from, to, bytes) };
-        let waited = self.synchronize();
-        if waited.is_err() && self.synchronize().is_err() {
-            // A broken capture is the lesser harm. If this fails too, the GPU has stopped working.
-            _ = self.context.synchronize_anyway();
-        }
-        queued.and(waited)
+        self.gated(|capture| {
+            // A stream that cannot be waited for is never given the caller's memory.
+            self.wait_on_host(self.raw.0, capture)?;
+            // A stream that joined the capture under the copy could no longer be waited for.
+            let private = capture.map(|_| Self::create(&self.context)).transpose()?;
+            // SAFETY: the caller vouches for the ranges, and the gate keeps the stream uncaptured.
+            unsafe { private.as_ref().unwrap_or(self).copy_to_the_end(from, to, bytes) }
+        })
     }
 
     unsafe fn fill(&self, address: u64, bytes: u64, pattern: &[u8]) -> Result<()> {

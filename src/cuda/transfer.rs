@@ -5,9 +5,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::event::CudaEvent;
 use super::queue::CudaQueue;
 use crate::Result;
-use crate::memory::queue::{Location, Place};
+use crate::memory::queue::{Location, Marker, Place};
 
 impl CudaQueue {
     /// # Safety
@@ -38,6 +39,31 @@ impl CudaQueue {
                 _ => api.cuMemcpyAsync(target, source, bytes, stream),
             }
         })
+    }
+
+    /// Returns only once the copy has ended, whichever call fails.
+    ///
+    /// # Safety
+    ///
+    /// As for [`CudaQueue::queue_copy`], until this returns. The stream is not capturing.
+    pub(super) unsafe fn copy_to_the_end(
+        &self,
+        from: Location,
+        to: Location,
+        bytes: u64,
+    ) -> Result<()> {
+        let (context, stream) = (&self.context, self.raw.0);
+        // SAFETY: the caller vouches for the ranges until one of the waits below has ended.
+        let queued = unsafe { self.queue_copy(from, to, bytes) };
+        // SAFETY: the stream is live.
+        let waited = context.enter_relaxed(|api| unsafe { api.cuStreamSynchronize(stream) });
+        // SAFETY: the stream is live, and of this context.
+        let wait_for_event = || unsafe { CudaEvent::record(context, stream) }?.synchronize();
+        if waited.is_err() && wait_for_event().is_err() {
+            // A broken capture is the lesser harm. If this fails too, the GPU has stopped working.
+            _ = context.synchronize_anyway();
+        }
+        queued.and(waited)
     }
 
     /// # Safety

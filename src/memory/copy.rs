@@ -114,8 +114,11 @@ impl Stream {
         if !self.has_work(bytes, [from, to])? {
             return Ok(());
         }
-        self.enqueue_in_order(&[block], |queue| {
-            // SAFETY: the places were checked, `enqueue_in_order` orders the block, and the host
+        if self.queue()?.is_capturing()? {
+            return Err(Error::Capturing);
+        }
+        self.enqueue(&[block], |queue| {
+            // SAFETY: the places were checked, `enqueue` orders the block, and the host
             // memory is the copy's until this returns.
             unsafe { queue.copy_and_wait(from, to, bytes) }
         })

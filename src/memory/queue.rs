@@ -35,6 +35,10 @@ pub(crate) trait Marker: Any + Send + Sync {
 }
 
 /// Work that runs in order. The provided methods suit a queue that finishes work as it gets it.
+///
+/// The pool's own fences are `mark`, `wait` and `synchronize`, which stay out of every capture.
+/// Their `explicit_` forms serve the calls of a [`Stream`](crate::Stream), which may be meant as
+/// part of one.
 pub(crate) trait Queue: Any + Send + Sync {
     fn place(&self) -> Place;
 
@@ -47,8 +51,7 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(None)
     }
 
-    /// Like [`Queue::mark`], for a caller who may mean to do so within a capture.
-    fn mark_anyway(&self) -> Result<Option<Arc<dyn Marker>>> {
+    fn explicit_mark(&self) -> Result<Option<Arc<dyn Marker>>> {
         self.mark()
     }
 
@@ -63,13 +66,16 @@ pub(crate) trait Queue: Any + Send + Sync {
         marker.synchronize()
     }
 
-    /// Like [`Queue::wait`], for a caller who may mean to do so within a capture.
-    fn wait_anyway(&self, marker: &dyn Marker) -> Result<()> {
+    fn explicit_wait(&self, marker: &dyn Marker) -> Result<()> {
         self.wait(marker)
     }
 
     fn synchronize(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn explicit_synchronize(&self) -> Result<()> {
+        self.synchronize()
     }
 
     /// Waits for every queue in this place, also those that we do not know.
@@ -83,8 +89,9 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(Box::new(()))
     }
 
-    /// Calls `work`, which queues work here, unless a graph could record that in place of running it.
-    fn outside_capture(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    /// Calls `work`, which queues work here, unless that would break a declared capture or be
+    /// recorded by one that was not declared.
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         work()
     }
 

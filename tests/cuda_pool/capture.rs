@@ -1,7 +1,8 @@
 //! What other streams, pools and drops may do while a graph is being captured.
 
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use accel_device::{Error, Stream};
 
@@ -52,15 +53,96 @@ fn what_would_wait_for_a_capturing_stream_is_refused() {
 }
 
 #[test]
-fn an_undeclared_capture_records_no_work_on_the_pools_blocks() {
+fn an_undeclared_capture_of_a_shared_stream_records_no_work() {
     simulated(true, |rig, _| {
         let pool = rig.pool(16 * MIB);
-        let stream = pool.create_stream().unwrap();
-        let (mut own, other) = (pool.alloc_on(&stream, 4).unwrap(), pool.alloc(4).unwrap());
+        let stream = Stream::per_thread(&pool).unwrap();
+        let [mut own, other] = [(); 2].map(|()| pool.alloc_on(&stream, 4).unwrap());
         Graph::capture(rig.driver(), &stream, || {
             let attempts = [stream.fill(&mut own, 1u32), stream.copy(&other, &mut own)];
             assert!(attempts.iter().all(|it| matches!(it, Err(Error::Capturing))), "{attempts:?}");
         });
+    });
+}
+
+#[test]
+fn an_undeclared_capture_of_the_pools_own_stream_records_work_on_older_blocks() {
+    simulated(true, |rig, _| {
+        let stream = rig.pool(16 * MIB).create_stream().unwrap();
+        let mut block = stream.pool().alloc_on(&stream, 4).unwrap();
+        let graph =
+            Graph::capture(rig.driver(), &stream, || stream.fill(&mut block, 5u32).unwrap());
+        // SAFETY: the block outlives the launch.
+        unsafe { graph.launch(&stream) };
+        assert_eq!(words(&stream, &block), [5]);
+    });
+}
+
+#[test]
+fn it_may_be_declared_on_another_thread() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(16 * MIB);
+        let stream = pool.create_stream().unwrap();
+        let mut block = pool.alloc_on(&stream, 4).unwrap();
+        let declare = || pool.begin_capture(&stream).unwrap();
+        let _capture = thread::scope(|scope| scope.spawn(declare).join().unwrap());
+        stream.fill(&mut block, 4u32).unwrap();
+        let graph =
+            Graph::capture(rig.driver(), &stream, || stream.fill(&mut block, 5u32).unwrap());
+        // SAFETY: the block outlives the launch.
+        unsafe { graph.launch(&stream) };
+        stream.synchronize().unwrap();
+        assert_eq!(words(&stream, &block), [5]);
+    });
+}
+
+#[test]
+fn a_block_that_it_kept_from_being_fenced_holds_up_no_other() {
+    simulated(true, |rig, _| {
+        let (stream, pinned) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pinned(256 * MIB));
+        let use_one = |bytes| pinned.alloc(bytes).unwrap().used_on(&stream).unwrap();
+        let capture = stream.pool().begin_capture(&stream).unwrap();
+        thread::scope(|scope| _ = scope.spawn(|| use_one(256)));
+        drop(capture);
+        for _ in 0..100 {
+            use_one(MIB);
+            stream.synchronize().unwrap();
+        }
+        assert!(pinned.stats().peak_reserved <= 8 * MIB, "{:?}", pinned.stats());
+        pinned.trim().unwrap();
+        assert_eq!(pinned.stats().reserved, 0);
+    });
+}
+
+#[test]
+fn a_drop_does_not_wait_behind_a_fence_that_it_moved_to_the_host() {
+    simulated(true, |rig, sim| {
+        let (pool, kernels) = (rig.pool(16 * MIB), rig.kernels().unwrap());
+        let ((started, is_running), (dropped, was_dropped)) = (mpsc::channel(), mpsc::channel());
+        let was_dropped = Mutex::new(was_dropped);
+        // The kernel runs until the drop has returned.
+        sim.kernel("stall", &[8], move |_| {
+            started.send(true).unwrap();
+            let in_time = was_dropped.lock().unwrap().recv_timeout(Duration::from_secs(60));
+            started.send(in_time.is_ok()).unwrap();
+            Ok(())
+        });
+        let [home, side] = [(); 2].map(|()| pool.create_stream().unwrap());
+        let (unrelated, big) = (pool.alloc(256).unwrap(), pool.alloc_on(&home, 10 * MIB).unwrap());
+        unrelated.used_on(&Stream::opaque(&pool).unwrap()).unwrap();
+
+        let other = rig.pool(2 * MIB);
+        let _capture = other.begin_capture(&other.default_stream()).unwrap();
+        kernels.stall(&side, Duration::ZERO).unwrap();
+        big.used_on(&side).unwrap();
+        drop(big);
+        thread::scope(|scope| {
+            scope.spawn(|| drop(pool.alloc_on(&home, 10 * MIB)));
+            is_running.recv().unwrap();
+            drop(unrelated);
+            _ = dropped.send(());
+        });
+        assert!(is_running.recv().unwrap(), "the drop waited for the kernel");
     });
 }
 

@@ -106,6 +106,15 @@ fn copies_and_drops_on_a_stream_that_joins_it() {
 }
 
 #[test]
+fn downloads_on_a_stream_that_joins_it() {
+    with_pool(|rig, pool| {
+        let [stream, side] = [(); 2].map(|()| pool.create_stream().unwrap());
+        let block = pool.alloc_on(&side, 4).unwrap();
+        captures_survive(rig, &stream, Some(&side), || side.download(&block, &mut [0u32]));
+    });
+}
+
+#[test]
 fn the_legacy_stream_beside_a_blocking_streams_capture() {
     with_pool(|rig, pool| {
         let (cuda, mut raw) = (rig.driver(), ptr::null_mut());

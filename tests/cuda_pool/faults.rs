@@ -113,7 +113,18 @@ fn a_failed_upload_or_download_has_ended() {
             let fail_one = || attempt(&format!("call {call}"), &|| sim.fail_call(call, UNKNOWN));
             thread::scope(|scope| scope.spawn(fail_one).join().unwrap())
         });
-        assert!(failures.sum::<usize>() > 40);
+        assert!(failures.sum::<usize>() > 20);
+    }
+    // During a capture, only the wait behind the copy makes this call. The second failure then
+    // strikes the wait that stands in for it.
+    let _capture = other.begin_capture(&other.default_stream()).unwrap();
+    for call in 1..80 {
+        let fail_two = || {
+            sim.fail_function("cuStreamSynchronize", UNKNOWN);
+            sim.fail_call(call, UNKNOWN);
+        };
+        let run = || attempt(&format!("the wait, and call {call}"), &fail_two);
+        assert_eq!(thread::scope(|scope| scope.spawn(run).join().unwrap()), 2);
     }
 }
 

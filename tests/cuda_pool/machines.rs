@@ -148,6 +148,8 @@ fn a_green_contexts_stream_is_opaque_on_its_own_gpu_only() {
         let (cuda, pool) = (rig.driver(), rig.pool(2 * MIB));
         let green = Green::new(cuda, 0);
         let raw = green.stream();
+        // As in CUDA 12.
+        sim.fail_function("cuStreamGetCtx", NOT_SUPPORTED);
         // SAFETY: the stream is live during the call, and an opaque one is never used.
         let borrow = |pool| unsafe { Stream::from_raw(pool, raw.cast(), ()) };
         let elsewhere = Pool::builder().build_on(&sim.system().device("cuda:1").unwrap()).unwrap();

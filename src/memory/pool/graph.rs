@@ -60,8 +60,8 @@ impl Pool {
     /// block allocated or dropped meanwhile, on any stream, goes to the [`GraphMemory`]. Older
     /// blocks that the graph uses and that are not dropped in the scope are yours to keep alive.
     ///
-    /// Begin and end the capture on this thread. Other threads cannot break it through this crate:
-    /// what would wait for `stream`, or run on it outside the graph, gives [`Error::Capturing`].
+    /// Other threads' allocations, drops and copies do not break the capture. Those that would have
+    /// to wait for `stream` give [`Error::Capturing`] for as long as the scope lasts.
     ///
     /// ```
     /// # let pool = accel_device::Pool::builder().build(accel_device::DryRun::new())?;
@@ -86,8 +86,7 @@ impl Pool {
         Ok(Capture(GraphMemory { pool: self.clone(), graph: None }))
     }
 
-    /// Whether a [`Capture`] of this pool is open. A layer that hands blocks to safe code can use
-    /// it to refuse a capture that was not declared.
+    /// Whether a [`Capture`] of this pool is open, on any stream.
     pub fn is_capturing(&self) -> bool {
         self.core().capturing.load(Ordering::Relaxed)
     }
@@ -164,6 +163,7 @@ impl Supply {
         let idle = stream.declare_capture().and_then(|protection| {
             self.graphs.protection = Some(protection);
             let mut limbo = core.limbo.lock();
+            limbo.waiting = limbo.take_waiting();
             for block in &mut limbo.waiting {
                 block.end_uses_in(stream.place());
                 block.uses.iter().try_for_each(Use::synchronize)?;
@@ -173,7 +173,7 @@ impl Supply {
         if idle.is_err() {
             // No graph refers to what was dropped meanwhile, and nobody could make a twin.
             let Graph { held, .. } = self.close_capture(core);
-            core.limbo.lock().waiting.extend(held);
+            core.limbo.lock().put_back(held);
         }
         idle
     }
@@ -203,7 +203,7 @@ impl Supply {
             for block in &mut held {
                 block.end_uses_in(core.default.queue.place());
             }
-            core.limbo.lock().waiting.extend(held);
+            core.limbo.lock().put_back(held);
         }
         Ok(())
     }

@@ -122,13 +122,37 @@ impl Held {
 pub(super) struct Limbo {
     /// Oldest first.
     pub(super) waiting: VecDeque<Held>,
+    /// Blocks with a use that ends at [`Until::DeviceIdle`], which would hold up the others.
+    stalled: Vec<Held>,
     /// While a graph is being captured, the blocks that it may refer to.
     pub(super) captured: Option<Vec<Held>>,
 }
 
 impl Limbo {
     pub(super) fn blocks(&self) -> impl Iterator<Item = &Held> {
-        self.waiting.iter().chain(self.captured.iter().flatten())
+        self.waiting.iter().chain(&self.stalled).chain(self.captured.iter().flatten())
+    }
+
+    /// Takes out every block that no open capture holds.
+    pub(super) fn take_waiting(&mut self) -> VecDeque<Held> {
+        let mut blocks = std::mem::take(&mut self.waiting);
+        blocks.extend(self.stalled.drain(..));
+        blocks
+    }
+
+    /// Takes in blocks that are older than those that wait here.
+    pub(super) fn put_back(&mut self, blocks: impl IntoIterator<Item = Held>) {
+        let newer = std::mem::take(&mut self.waiting);
+        blocks.into_iter().for_each(|block| self.push(block));
+        self.waiting.extend(newer);
+    }
+
+    fn push(&mut self, block: Held) {
+        if block.uses.iter().any(|each| matches!(each.until, Until::DeviceIdle)) {
+            self.stalled.push(block);
+        } else {
+            self.waiting.push_back(block);
+        }
     }
 
     /// Takes in a block. Older ones that it finds finished are moved to `freed`.
@@ -139,7 +163,7 @@ impl Limbo {
                 // Two out for one in, or a warm pool would gather events until its next miss. A
                 // failure is met again by the next request that needs the memory.
                 _ = self.poll(2, freed);
-                self.waiting.push_back(block);
+                self.push(block);
             }
         }
     }
@@ -152,14 +176,6 @@ impl Limbo {
                 // A marker that cannot be asked must not stand in the way for ever.
                 Ok(done && each.is_done().inspect_err(|_| each.until = Until::DeviceIdle)?)
             })
-        })
-    }
-
-    /// Frees every block, by making its own stream wait for the others.
-    pub(super) fn drain(&mut self, freed: &mut Vec<Held>) -> Result<()> {
-        self.free_while(freed, usize::MAX, |block| {
-            block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
-            Ok(true)
         })
     }
 
@@ -183,19 +199,31 @@ impl Limbo {
 }
 
 impl Core {
+    /// Frees every waiting block, by making its own stream wait for the others. That may block, so
+    /// limbo is unlocked meanwhile, as in [`Core::wait_out_uses`].
+    pub(super) fn drain_limbo(&self, freed: &mut Vec<Held>) -> Result<()> {
+        let mut taken = Limbo { waiting: self.limbo.lock().take_waiting(), ..Limbo::default() };
+        let drained = taken.free_while(freed, usize::MAX, |block| {
+            block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
+            Ok(true)
+        });
+        self.limbo.lock().put_back(taken.waiting);
+        drained
+    }
+
     /// If at least `bytes` are waiting, ends the uses that only a wait for the device can end.
     ///
     /// The caller holds the supply's lock, so nobody misses the blocks while they are out of limbo.
     /// Limbo's own lock is released, so that no drop waits too.
     pub(super) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
         let mut blocks = {
-            let waiting = &mut self.limbo.lock().waiting;
-            let is_due = waiting.iter().flat_map(|block| &block.uses).any(Use::needs_device_wait)
-                && waiting.iter().map(|block| block.bytes).sum::<u64>() >= bytes;
+            let mut limbo = self.limbo.lock();
+            let is_due = limbo.blocks().flat_map(|block| &block.uses).any(Use::needs_device_wait)
+                && limbo.blocks().map(|block| block.bytes).sum::<u64>() >= bytes;
             if !is_due {
                 return Ok(());
             }
-            std::mem::take(waiting)
+            limbo.take_waiting()
         };
 
         let mut idle = Vec::new();
@@ -211,9 +239,7 @@ impl Core {
             Ok(())
         });
 
-        let waiting = &mut self.limbo.lock().waiting;
-        blocks.append(waiting);
-        *waiting = blocks;
+        self.limbo.lock().put_back(blocks);
         waited
     }
 }

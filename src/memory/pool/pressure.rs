@@ -116,7 +116,7 @@ impl Supply {
         self.store.retry_stuck()?;
         self.release_graphs(core)?;
         core.wait_out_uses(0)?;
-        core.limbo.lock().drain(&mut self.litter.blocks)
+        core.drain_limbo(&mut self.litter.blocks)
     }
 
     fn plan(&self, core: &Core, arena: &Arena, need: Need, device_full: bool) -> Plan {

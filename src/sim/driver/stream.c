@@ -126,6 +126,7 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
     REQUIRE(context);
     Stream *stream;
     TRY(stream_find(handle, &stream));
+    if (stream->context->green && config.driver_version < 13000) return CUDA_ERROR_NOT_SUPPORTED;
     *context = (CUcontext)stream->context;
     return CUDA_SUCCESS;
 }
