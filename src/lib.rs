@@ -54,7 +54,6 @@ mod platform;
 #[cfg(all(feature = "sim", target_os = "linux"))]
 pub mod sim;
 mod size;
-mod stream;
 mod system;
 mod tpu;
 
@@ -68,11 +67,11 @@ pub use holders::{Hold, Holder, Holders, Occupancy};
 pub use id::{DeviceId, PlatformKind};
 pub use memory::trace::{Trace, TraceError, TraceEvent};
 pub use memory::{
-    AddressFault, Allocation, Bfc, Block, Capture, DryRun, ForeignBlock, GraphMemory, LabelUse,
-    OutOfMemory, Pool, PoolBuilder, ProcessUse, Recording, Request, Slice, SliceMut, Source, Stats,
+    AddressFault, Allocation, Bfc, Block, Capture, DryRun, Event, ForeignBlock, GraphMemory,
+    LabelUse, OutOfMemory, Pool, PoolBuilder, ProcessUse, Recording, Request, Slice, SliceMut,
+    Source, Stats, Stream,
 };
 pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
 pub use size::{ByteSize, ParseSizeError};
-pub use stream::{Event, Stream};
 pub use system::{Choice, System, SystemBuilder};
 pub use tpu::{Claim, ClaimError, PageTable, Refusal, TpuInfo, TpuLock};

@@ -11,7 +11,7 @@ use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallErro
 use super::Gpu;
 use super::capture::{CaptureGate, Declaration, OpenCapture};
 use super::driver::Driver;
-use crate::memory::queue::Place;
+use crate::memory::Place;
 use crate::{Error, Result};
 
 /// A driver's handle that any thread may use.

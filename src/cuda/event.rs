@@ -10,7 +10,7 @@ use accel_device_sys::cuda::{self as cu, CUevent, CUresult, CUstream};
 
 use super::context::{Context, Handle};
 use crate::Result;
-use crate::memory::queue::Marker;
+use crate::memory::Marker;
 
 /// What keeps a borrowed handle alive. It is only ever dropped.
 pub(super) type Owner = Box<dyn Any + Send + Sync>;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::capture::Declaration;
 use super::context::Context;
 use super::queue::CudaQueue;
-use crate::memory::queue::{Location, Marker, Place, Queue};
+use crate::memory::{Location, Marker, Place, Queue};
 use crate::{Error, Result};
 
 /// Its work is somewhere in the context, so only a wait for all of that is sure to cover it.

@@ -11,7 +11,7 @@ use accel_device_sys::cuda::{self as cu, CUresult, CUstream};
 use super::capture::Declaration;
 use super::context::{Context, Handle};
 use super::event::{CudaEvent, Owner};
-use crate::memory::queue::{Location, Marker, Place, Queue};
+use crate::memory::{Location, Marker, Place, Queue};
 use crate::os::thread::Thread;
 use crate::{Error, Result};
 

@@ -8,12 +8,12 @@ use std::ptr;
 use super::event::CudaEvent;
 use super::queue::CudaQueue;
 use crate::Result;
-use crate::memory::queue::{Location, Marker, Place};
+use crate::memory::{Location, Marker, Place};
 
 impl CudaQueue {
     /// # Safety
     ///
-    /// As for [`Queue::copy`](crate::memory::queue::Queue::copy).
+    /// As for [`Queue::copy`](crate::memory::Queue::copy).
     pub(super) unsafe fn queue_copy(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
         let (source, target, bytes, stream) =
             (from.address, to.address, bytes as usize, self.raw.0);
@@ -68,7 +68,7 @@ impl CudaQueue {
 
     /// # Safety
     ///
-    /// As for [`Queue::fill`](crate::memory::queue::Queue::fill).
+    /// As for [`Queue::fill`](crate::memory::Queue::fill).
     pub(super) unsafe fn queue_fill(&self, address: u64, bytes: u64, pattern: &[u8]) -> Result<()> {
         let (bytes, stream) = (bytes as usize, self.raw.0);
         let aligned = address.is_multiple_of(pattern.len() as u64);

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::memory::queue::{Location, Place, Queue};
+use crate::memory::{Location, Place, Queue};
 
 pub(crate) struct HostQueue;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Allocation;
 use super::limbo::{Until, Use};
-use crate::memory::queue::{Place, Queue};
+use crate::memory::{Place, Queue};
 use crate::{Result, Stream};
 
 /// A block that some work reads or writes.

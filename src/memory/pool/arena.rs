@@ -11,8 +11,8 @@ use std::sync::{Arc, Weak};
 use super::core::Core;
 use super::limbo::Use;
 use super::lock::{Guard, Lock};
+use crate::memory::Queue;
 use crate::memory::bfc::{ChunkId, Heap, Placement};
-use crate::memory::queue::Queue;
 use crate::memory::span::Span;
 use crate::os::fork::Origin;
 

@@ -8,7 +8,7 @@ use super::shortage::Census;
 use super::store::Store;
 use crate::memory::Source;
 use crate::memory::bfc::GRAIN;
-use crate::memory::queue::{Inert, Queue};
+use crate::memory::{Inert, Queue};
 use crate::{ByteSize, Error, Result};
 
 /// A driver call costs much the same whatever the page's size, so pages grow with the pool.

@@ -18,7 +18,7 @@ use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
 use super::{Allocation, Stats};
 use crate::memory::bfc::{ChunkId, GRAIN, Placement};
-use crate::memory::queue::{Inert, Queue};
+use crate::memory::{Inert, Queue};
 use crate::{Error, Result};
 
 pub(crate) struct Core {

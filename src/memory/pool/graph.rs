@@ -15,7 +15,7 @@ use super::core::Core;
 use super::limbo::{Held, Use};
 use super::remains::Remains;
 use super::supply::Supply;
-use crate::memory::queue::Queue;
+use crate::memory::Queue;
 use crate::{Error, Result, Stream};
 
 /// An open graph capture, from [`Pool::begin_capture`].

@@ -8,7 +8,7 @@ use super::arena::Arena;
 use super::core::Core;
 use crate::Result;
 use crate::memory::bfc::ChunkId;
-use crate::memory::queue::{Marker, Place, Queue};
+use crate::memory::{Marker, Place, Queue};
 
 /// Work on a block that its own stream is not ordered after.
 #[derive(Clone)]

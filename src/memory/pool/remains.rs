@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::limbo::Use;
 use super::store::Store;
-use crate::memory::queue::{Place, Queue};
+use crate::memory::{Place, Queue};
 use crate::os::fork::Origin;
 use crate::{Error, Result};
 

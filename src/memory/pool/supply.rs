@@ -14,8 +14,8 @@ use super::limbo::Held;
 use super::store::Store;
 use super::survey::Survey;
 use super::window::{self, Shores};
+use crate::memory::Queue;
 use crate::memory::bfc::{GRAIN, Placement};
-use crate::memory::queue::Queue;
 use crate::memory::span::Span;
 use crate::{Error, Result};
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::arena::{Arena, Detour, State};
 use super::lock::Guard;
 use crate::Result;
+use crate::memory::Queue;
 use crate::memory::bfc::{ChunkId, Heap};
-use crate::memory::queue::Queue;
 use crate::memory::span::{Span, SpanSet};
 
 /// Holds every arena's lock, so it lives briefly and no driver call is made meanwhile.

@@ -6,8 +6,8 @@ use std::ops::{Bound, RangeBounds};
 
 use bytemuck::Pod;
 
-use super::pool::Access;
 use super::queue::{Location, Place};
+use crate::memory::Access;
 use crate::{Allocation, Error, Result};
 
 /// Bytes of an [`Allocation`] that work may read.

@@ -7,9 +7,9 @@
 
 use bytemuck::Pod;
 
-use super::pool::Access;
 use super::queue::{Inert, Location, Place};
 use super::slice::whole_items;
+use crate::memory::Access;
 use crate::{Error, Result, Slice, SliceMut, Stream};
 
 impl Stream {

@@ -1,9 +1,16 @@
 //! Streams and events, on every platform.
 
+mod copy;
+mod queue;
+mod slice;
+
 use std::fmt;
 use std::sync::Arc;
 
-use crate::memory::queue::{Marker, Queue};
+pub(crate) use copy::reach;
+pub(crate) use queue::{Inert, Location, Marker, Place, Queue};
+pub use slice::{Slice, SliceMut};
+
 use crate::memory::{Access, Arena, in_order};
 use crate::os::thread::Thread;
 use crate::{Error, Pool, Result};
