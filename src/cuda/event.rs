@@ -10,7 +10,7 @@ use accel_device_sys::cuda::{self as cu, CUevent, CUresult, CUstream};
 
 use super::context::{Context, Handle};
 use crate::Result;
-use crate::memory::Marker;
+use crate::memory::Fence;
 
 /// What keeps a borrowed handle alive. It is only ever dropped.
 pub(super) type Owner = Box<dyn Any + Send + Sync>;
@@ -36,12 +36,12 @@ impl CudaEvent {
         Ok(event)
     }
 
-    pub(super) fn of(marker: &dyn Marker) -> Option<&Self> {
-        (marker as &dyn Any).downcast_ref()
+    pub(super) fn of(fence: &dyn Fence) -> Option<&Self> {
+        (fence as &dyn Any).downcast_ref()
     }
 }
 
-impl Marker for CudaEvent {
+impl Fence for CudaEvent {
     fn is_reached(&self) -> Result<bool> {
         // SAFETY: `self` keeps the event alive.
         self.context.enter_relaxed(|api| match unsafe { api.cuEventQuery(self.raw.0) } {

@@ -16,7 +16,7 @@ use crate::os::thread::Thread;
 use crate::{Error, Event, Pool, Result, Stream};
 
 fn context_of(pool: &Pool) -> Result<Arc<Context>> {
-    match CudaQueue::of(&*pool.default_arena().queue) {
+    match CudaQueue::of(&**pool.default_queue()) {
         Some(queue) => Ok(Arc::clone(&queue.context)),
         None => Err(Error::Unsupported("only a GPU's pool has CUDA streams and events".into())),
     }
@@ -45,7 +45,7 @@ impl Pool {
     /// The `CUcontext` that its memory and streams are in, if this is a GPU's pool: the GPU's
     /// primary context. It is valid for as long as `self`.
     pub fn raw_context(&self) -> Option<*mut c_void> {
-        CudaQueue::of(&*self.default_arena().queue).map(|queue| queue.context.raw().cast())
+        CudaQueue::of(&**self.default_queue()).map(|queue| queue.context.raw().cast())
     }
 }
 

@@ -43,8 +43,10 @@ pub(crate) fn device_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> R
         PoolParts::new(regions, queue)
     };
     let device = device.clone();
-    builder
-        .assemble(PoolParts { census: Some(Box::new(move || other_processes(&device))), ..parts })
+    builder.assemble(PoolParts {
+        process_lister: Some(Box::new(move || other_processes(&device))),
+        ..parts
+    })
 }
 
 fn other_processes(device: &Device) -> Vec<ProcessUse> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::capture::Declaration;
 use super::context::Context;
 use super::queue::CudaQueue;
-use crate::memory::{Location, Marker, Place, Queue};
+use crate::memory::{Fence, Location, Place, Queue};
 use crate::{Error, Result};
 
 /// Its work is somewhere in the context, so only a wait for all of that is sure to cover it.
@@ -28,11 +28,11 @@ impl Queue for OpaqueQueue {
         CudaQueue::legacy(Arc::clone(&self.0)).sibling()
     }
 
-    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+    fn record(&self) -> Result<Option<Arc<dyn Fence>>> {
         self.synchronize().map(|()| None)
     }
 
-    fn marks_by_waiting(&self) -> bool {
+    fn records_by_waiting(&self) -> bool {
         true
     }
 

@@ -11,7 +11,7 @@ use accel_device_sys::cuda::{self as cu, CUresult, CUstream};
 use super::capture::Declaration;
 use super::context::{Context, Handle};
 use super::event::{CudaEvent, Owner};
-use crate::memory::{Location, Marker, Place, Queue};
+use crate::memory::{Fence, Location, Place, Queue};
 use crate::os::thread::Thread;
 use crate::{Error, Result};
 
@@ -104,15 +104,15 @@ impl CudaQueue {
     }
 
     /// Waits on the device where it can, and otherwise on the host.
-    fn queue_wait(&self, marker: &dyn Marker) -> Result<()> {
-        let event = CudaEvent::of(marker)
-            .filter(|event| ptr::eq(event.context.driver, self.context.driver));
+    fn queue_wait(&self, fence: &dyn Fence) -> Result<()> {
+        let event =
+            CudaEvent::of(fence).filter(|event| ptr::eq(event.context.driver, self.context.driver));
         match (self.handle(), event) {
             (Some(stream), Some(event)) => {
                 // SAFETY: both are live, and of this driver.
                 self.context.enter(|api| unsafe { api.cuStreamWaitEvent(stream, event.raw.0, 0) })
             }
-            _ => marker.synchronize(),
+            _ => fence.synchronize(),
         }
     }
 
@@ -134,37 +134,37 @@ impl Queue for CudaQueue {
         Ok(Arc::new(Self::create(&self.context)?))
     }
 
-    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+    fn record(&self) -> Result<Option<Arc<dyn Fence>>> {
         let Some(stream) = self.handle() else { return self.context.synchronize().map(|()| None) };
         let event = self.gated_fence(|capture| self.record_outside_capture(stream, capture))?;
         Ok(Some(Arc::new(event)))
     }
 
-    fn explicit_mark(&self) -> Result<Option<Arc<dyn Marker>>> {
-        let Some(stream) = self.handle() else { return self.mark() };
+    fn explicit_record(&self) -> Result<Option<Arc<dyn Fence>>> {
+        let Some(stream) = self.handle() else { return self.record() };
         // SAFETY: the stream is live, and of this context.
         let event = self.gated(|_| unsafe { CudaEvent::record(&self.context, stream) })?;
         Ok(Some(Arc::new(event)))
     }
 
-    fn marks_by_waiting(&self) -> bool {
+    fn records_by_waiting(&self) -> bool {
         self.handle().is_none()
     }
 
-    fn wait(&self, marker: &dyn Marker) -> Result<()> {
+    fn wait(&self, fence: &dyn Fence) -> Result<()> {
         self.context.gated(|capture| match capture {
-            Some(_) => marker.synchronize(),
-            None => self.queue_wait(marker),
+            Some(_) => fence.synchronize(),
+            None => self.queue_wait(fence),
         })
     }
 
-    fn explicit_wait(&self, marker: &dyn Marker) -> Result<()> {
+    fn explicit_wait(&self, fence: &dyn Fence) -> Result<()> {
         self.gated(|capture| {
             let is_reserved = capture.is_some_and(|capture| capture.reserves(self.raw.0));
             if is_reserved && !self.is_capturing()? {
-                return marker.synchronize();
+                return fence.synchronize();
             }
-            self.queue_wait(marker)
+            self.queue_wait(fence)
         })
     }
 

@@ -8,7 +8,7 @@ use std::ptr;
 use super::event::CudaEvent;
 use super::queue::CudaQueue;
 use crate::Result;
-use crate::memory::{Location, Marker, Place};
+use crate::memory::{Fence, Location, Place};
 
 impl CudaQueue {
     /// # Safety

@@ -17,4 +17,4 @@ pub use pool::{
 };
 pub use source::Source;
 pub use stream::{Event, Slice, SliceMut, Stream};
-pub(crate) use stream::{Inert, Location, Marker, Place, Queue, reach};
+pub(crate) use stream::{Fence, Location, NullQueue, Place, Queue, reach};

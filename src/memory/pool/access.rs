@@ -48,7 +48,7 @@ impl Allocation {
         }
     }
 
-    /// Returns the use that this makes needless, since dropping its marker calls the driver.
+    /// Returns the use that this makes needless, since dropping its fence calls the driver.
     fn note_use(&self, mut new: Use) -> Option<Use> {
         self.edit_note(|note| {
             let Some(old) = note.uses.iter_mut().find(|old| old.queue.is(&*new.queue)) else {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::Pool;
 use super::core::Core;
-use super::shortage::Census;
+use super::shortage::ProcessLister;
 use super::store::Store;
 use crate::memory::Source;
 use crate::memory::bfc::GRAIN;
-use crate::memory::{Inert, Queue};
+use crate::memory::{NullQueue, Queue};
 use crate::{ByteSize, Error, Result};
 
 /// A driver call costs much the same whatever the page's size, so pages grow with the pool.
@@ -30,7 +30,7 @@ pub(crate) struct PoolParts {
     pub(crate) source: Box<dyn Source>,
     /// The default stream.
     pub(crate) queue: Arc<dyn Queue>,
-    pub(crate) census: Option<Census>,
+    pub(crate) process_lister: Option<ProcessLister>,
     /// The pool reserves few addresses beyond its limit, so that others find some too.
     pub(crate) has_few_addresses: bool,
     /// A source of regions, for when `source` cannot reserve addresses for the whole limit.
@@ -42,7 +42,7 @@ impl PoolParts {
         Self {
             source: Box::new(source),
             queue,
-            census: None,
+            process_lister: None,
             has_few_addresses: false,
             fallback: None,
         }
@@ -88,17 +88,17 @@ impl PoolBuilder {
     ///
     /// If the settings do not suit the source, or there is too little memory to preallocate.
     pub fn build(self, source: impl Source) -> Result<Pool> {
-        self.assemble(PoolParts::new(source, Arc::new(Inert)))
+        self.assemble(PoolParts::new(source, Arc::new(NullQueue)))
     }
 
     pub(crate) fn assemble(self, parts: PoolParts) -> Result<Pool> {
-        let PoolParts { source, queue, census, has_few_addresses, fallback } = parts;
+        let PoolParts { source, queue, process_lister, has_few_addresses, fallback } = parts;
         let page = self.page_for(&*source).map_err(Error::InvalidArgument)?;
         let most_of_free = || source.available().or(source.capacity()).map(|free| free / 10 * 9);
         let upfront = self.preallocate.then(|| self.limit.or_else(most_of_free)).flatten();
 
         let store = Store::new(source, self.limit, page, has_few_addresses, fallback);
-        let pool = Pool::new(Core::new(store, queue, census));
+        let pool = Pool::new(Core::new(store, queue, process_lister));
         let core = pool.core();
         if let Some(bytes) = upfront
             && !core.with_supply(|supply| supply.preallocate(core, bytes))?

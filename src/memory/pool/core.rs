@@ -13,12 +13,12 @@ use super::ledger::Ledger;
 use super::limbo::{Held, Limbo, Use};
 use super::raw::RawBlocks;
 use super::remains::Remains;
-use super::shortage::{Census, Hook, Retries};
+use super::shortage::{Hook, ProcessLister, Retries};
 use super::store::{MAX_BYTES, Store};
 use super::supply::Supply;
 use super::{Allocation, Stats};
 use crate::memory::bfc::{ChunkId, GRAIN, Placement};
-use crate::memory::{Inert, Queue};
+use crate::memory::{NullQueue, Queue};
 use crate::{Error, Result};
 
 pub(crate) struct Core {
@@ -31,7 +31,7 @@ pub(crate) struct Core {
     pub(super) ledger: Mutex<Ledger>,
     /// Blocks that are known only by their address.
     pub(super) raw: Mutex<RawBlocks>,
-    pub(super) census: Option<Census>,
+    pub(super) process_lister: Option<ProcessLister>,
     pub(super) hook: Mutex<Hook>,
     /// A copy of what `supply` knows, for copies and launches, which do not lock it.
     pub(super) capturing: AtomicBool,
@@ -41,11 +41,11 @@ impl Core {
     pub(super) fn new(
         store: Store,
         default_queue: Arc<dyn Queue>,
-        census: Option<Census>,
+        process_lister: Option<ProcessLister>,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this| {
             let default = Arena::new(this.clone(), default_queue);
-            let spare = Arena::new(this.clone(), Arc::new(Inert));
+            let spare = Arena::new(this.clone(), Arc::new(NullQueue));
             let mut ledger = Ledger::default();
             ledger.open(&default);
             ledger.open(&spare);
@@ -60,7 +60,7 @@ impl Core {
                 limbo: Mutex::default(),
                 ledger: Mutex::new(ledger),
                 raw: Mutex::default(),
-                census,
+                process_lister,
                 hook: Mutex::default(),
                 capturing: AtomicBool::new(false),
             }

@@ -8,7 +8,7 @@ use super::arena::Arena;
 use super::core::Core;
 use crate::Result;
 use crate::memory::bfc::ChunkId;
-use crate::memory::{Marker, Place, Queue};
+use crate::memory::{Fence, Place, Queue};
 
 /// Work on a block that its own stream is not ordered after.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub(super) struct Use {
     pub(super) until: Until,
     pub(super) writes: bool,
     /// Drawn after the work is queued and before it is marked. So of two uses on one queue, the
-    /// later ticket's marker covers both, in whatever order their threads get to noting them.
+    /// later ticket's fence covers both, in whatever order their threads get to noting them.
     pub(super) ticket: u64,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Use {
 pub(super) enum Until {
     /// It takes in everything that is queued by the time we ask.
     Open,
-    Marker(Arc<dyn Marker>),
+    Fence(Arc<dyn Fence>),
     /// The queue could not be marked when the block was dropped, and may be destroyed since. Only a
     /// wait for its whole device ends the use.
     DeviceIdle,
@@ -44,15 +44,15 @@ impl Use {
     pub(super) fn close(&mut self) {
         if let Until::Open = self.until {
             // Staying open is safe: it only waits for more.
-            if let Ok(marker) = self.queue.mark() {
-                self.until = marker.map_or(Until::Done, Until::Marker);
+            if let Ok(fence) = self.queue.record() {
+                self.until = fence.map_or(Until::Done, Until::Fence);
             }
         }
     }
 
     /// Like [`Use::close`] for a block that was dropped, and so never waits.
     pub(super) fn close_dropped(&mut self) {
-        if !self.queue.marks_by_waiting() {
+        if !self.queue.records_by_waiting() {
             self.close();
             if let Until::Open = self.until {
                 self.until = Until::DeviceIdle;
@@ -63,9 +63,9 @@ impl Use {
     /// Whether only a wait for the whole device can end it.
     pub(super) fn needs_device_wait(&self) -> bool {
         match self.until {
-            Until::Open => self.queue.marks_by_waiting(),
+            Until::Open => self.queue.records_by_waiting(),
             Until::DeviceIdle => true,
-            Until::Marker(_) | Until::Done => false,
+            Until::Fence(_) | Until::Done => false,
         }
     }
 
@@ -73,29 +73,29 @@ impl Use {
     pub(super) fn precede(&self, queue: &dyn Queue) -> Result<()> {
         match &self.until {
             Until::Open => queue.follow(&*self.queue),
-            Until::Marker(marker) if !queue.is(&*self.queue) => queue.wait(&**marker),
+            Until::Fence(fence) if !queue.is(&*self.queue) => queue.wait(&**fence),
             Until::DeviceIdle => self.queue.synchronize_device(),
-            Until::Marker(_) | Until::Done => Ok(()),
+            Until::Fence(_) | Until::Done => Ok(()),
         }
     }
 
     pub(super) fn synchronize(&self) -> Result<()> {
         match &self.until {
             Until::Open => self.queue.synchronize(),
-            Until::Marker(marker) => marker.synchronize(),
+            Until::Fence(fence) => fence.synchronize(),
             Until::DeviceIdle => self.queue.synchronize_device(),
             Until::Done => Ok(()),
         }
     }
 
     pub(super) fn ends_with(&self, other: &Self) -> bool {
-        matches!((&self.until, &other.until), (Until::Marker(a), Until::Marker(b)) if Arc::ptr_eq(a, b))
+        matches!((&self.until, &other.until), (Until::Fence(a), Until::Fence(b)) if Arc::ptr_eq(a, b))
     }
 
     pub(super) fn is_done(&self) -> Result<bool> {
         match &self.until {
             Until::Open | Until::DeviceIdle => Ok(false),
-            Until::Marker(marker) => marker.is_reached(),
+            Until::Fence(fence) => fence.is_reached(),
             Until::Done => Ok(true),
         }
     }
@@ -173,7 +173,7 @@ impl Limbo {
         self.free_while(freed, most, |block| {
             block.uses.iter_mut().try_fold(true, |done, each| {
                 each.close_dropped();
-                // A marker that cannot be asked must not stand in the way for ever.
+                // A fence that cannot be asked must not stand in the way for ever.
                 Ok(done && each.is_done().inspect_err(|_| each.until = Until::DeviceIdle)?)
             })
         })

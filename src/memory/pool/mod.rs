@@ -42,6 +42,7 @@ pub use shortage::{LabelUse, OutOfMemory, ProcessUse};
 pub use stats::Stats;
 
 use self::core::Core;
+use crate::memory::Queue;
 use crate::{Error, Result, Stream};
 
 /// A best-fit, coalescing pool of device memory. Clones are handles to the same pool.
@@ -133,6 +134,10 @@ impl Pool {
     #[inline]
     pub(crate) fn default_arena(&self) -> &Arc<Arena> {
         &self.0.default
+    }
+
+    pub(crate) fn default_queue(&self) -> &Arc<dyn Queue> {
+        &self.0.default.queue
     }
 
     #[inline]

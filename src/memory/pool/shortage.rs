@@ -18,7 +18,7 @@ const MOST_FRUITLESS_RETRIES: u32 = 100;
 const ROWS: usize = 8;
 
 /// Lists the other processes that have memory on a device.
-pub(crate) type Census = Box<dyn Fn() -> Vec<ProcessUse> + Send + Sync>;
+pub(crate) type ProcessLister = Box<dyn Fn() -> Vec<ProcessUse> + Send + Sync>;
 
 type HookFunction = dyn Fn(&OutOfMemory) -> bool + Send + Sync;
 
@@ -169,7 +169,7 @@ impl Core {
         // Asking is slow, and other processes are beside the point while the device has room.
         let is_full = device_free.is_some_and(|free| free < requested.saturating_add(page_size));
         let mut processes =
-            self.census.as_ref().filter(|_| is_full).map_or(Vec::new(), |ask| ask());
+            self.process_lister.as_ref().filter(|_| is_full).map_or(Vec::new(), |ask| ask());
         processes.sort_by_key(|process| Reverse(process.bytes));
         Box::new(OutOfMemory {
             requested,

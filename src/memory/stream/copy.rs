@@ -7,7 +7,7 @@
 
 use bytemuck::Pod;
 
-use super::queue::{Inert, Location, Place};
+use super::queue::{Location, NullQueue, Place};
 use super::slice::whole_items;
 use crate::memory::Access;
 use crate::{Error, Result, Slice, SliceMut, Stream};
@@ -146,7 +146,7 @@ impl Stream {
 /// Whether a stream that runs `here` can copy memory that is `there`.
 pub(crate) fn reach(here: Place, there: Place) -> Result<()> {
     let why = match (here, there) {
-        (Place::Unknown, _) | (_, Place::Unknown) => return Err(Inert::refusal()),
+        (Place::Unknown, _) | (_, Place::Unknown) => return Err(NullQueue::refusal()),
         (_, Place::Host) => return Ok(()),
         (Place::Device { driver: ours, .. }, Place::Device { driver, .. }) if ours == driver => {
             return Ok(());

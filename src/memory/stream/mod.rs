@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use copy::reach;
-pub(crate) use queue::{Inert, Location, Marker, Place, Queue};
+pub(crate) use queue::{Fence, Location, NullQueue, Place, Queue};
 pub use slice::{Slice, SliceMut};
 
 use crate::memory::{Access, Arena, in_order};
@@ -32,7 +32,7 @@ pub struct Stream {
 
 /// A point in a stream's work, from [`Stream::record`].
 #[derive(Clone)]
-pub struct Event(pub(crate) Option<Arc<dyn Marker>>);
+pub struct Event(pub(crate) Option<Arc<dyn Fence>>);
 
 impl Pool {
     /// The stream that [`Pool::alloc`] uses. On a GPU it is CUDA's legacy stream.
@@ -81,7 +81,7 @@ impl Stream {
     ///
     /// If the driver fails.
     pub fn record(&self) -> Result<Event> {
-        self.queue()?.explicit_mark().map(Event)
+        self.queue()?.explicit_record().map(Event)
     }
 
     /// Holds later work on this stream back until `event` is done. On a GPU the call itself does
@@ -92,7 +92,7 @@ impl Stream {
     /// If the driver fails.
     pub fn wait(&self, event: &Event) -> Result<()> {
         let queue = self.queue()?;
-        event.0.as_deref().map_or(Ok(()), |marker| queue.explicit_wait(marker))
+        event.0.as_deref().map_or(Ok(()), |fence| queue.explicit_wait(fence))
     }
 
     #[inline]
@@ -148,7 +148,7 @@ impl Event {
     ///
     /// If that work, or earlier work on the device, failed.
     pub fn is_done(&self) -> Result<bool> {
-        self.0.as_deref().map_or(Ok(true), Marker::is_reached)
+        self.0.as_deref().map_or(Ok(true), Fence::is_reached)
     }
 
     /// Blocks until the work before it is done.
@@ -157,7 +157,7 @@ impl Event {
     ///
     /// If that work, or earlier work on the device, failed.
     pub fn synchronize(&self) -> Result<()> {
-        self.0.as_deref().map_or(Ok(()), Marker::synchronize)
+        self.0.as_deref().map_or(Ok(()), Fence::synchronize)
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Location {
 }
 
 /// A point in a queue's work.
-pub(crate) trait Marker: Any + Send + Sync {
+pub(crate) trait Fence: Any + Send + Sync {
     fn is_reached(&self) -> Result<bool>;
 
     /// Blocks until the work before it is done.
@@ -36,7 +36,7 @@ pub(crate) trait Marker: Any + Send + Sync {
 
 /// Work that runs in order. The provided methods suit a queue that finishes work as it gets it.
 ///
-/// The pool's own fences are `mark`, `wait` and `synchronize`, which stay out of every capture.
+/// The pool's own fences are `record`, `wait` and `synchronize`, which stay out of every capture.
 /// Their `explicit_` forms serve the calls of a [`Stream`](crate::Stream), which may be meant as
 /// part of one.
 pub(crate) trait Queue: Any + Send + Sync {
@@ -46,28 +46,28 @@ pub(crate) trait Queue: Any + Send + Sync {
     fn sibling(&self) -> Result<Arc<dyn Queue>>;
 
     /// Marks the end of the work so far, unless that is all done. It fails while the queue is
-    /// capturing, since a captured marker cannot be polled and draws whoever waits into the graph.
-    fn mark(&self) -> Result<Option<Arc<dyn Marker>>> {
+    /// capturing, since a captured fence cannot be polled and draws whoever waits into the graph.
+    fn record(&self) -> Result<Option<Arc<dyn Fence>>> {
         Ok(None)
     }
 
-    fn explicit_mark(&self) -> Result<Option<Arc<dyn Marker>>> {
-        self.mark()
+    fn explicit_record(&self) -> Result<Option<Arc<dyn Fence>>> {
+        self.record()
     }
 
-    /// Whether [`Queue::mark`], on this thread, has to wait for the whole device.
-    fn marks_by_waiting(&self) -> bool {
+    /// Whether [`Queue::record`], on this thread, has to wait for the whole device.
+    fn records_by_waiting(&self) -> bool {
         false
     }
 
-    /// Holds later work back until `marker` is reached. While a capture is declared, the calling
+    /// Holds later work back until `fence` is reached. While a capture is declared, the calling
     /// thread waits in the queue's place, since a capture cannot wait for work outside it.
-    fn wait(&self, marker: &dyn Marker) -> Result<()> {
-        marker.synchronize()
+    fn wait(&self, fence: &dyn Fence) -> Result<()> {
+        fence.synchronize()
     }
 
-    fn explicit_wait(&self, marker: &dyn Marker) -> Result<()> {
-        self.wait(marker)
+    fn explicit_wait(&self, fence: &dyn Fence) -> Result<()> {
+        self.wait(fence)
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -135,20 +135,20 @@ impl dyn Queue {
         if self.is(earlier) {
             return Ok(());
         }
-        earlier.mark()?.map_or(Ok(()), |marker| self.wait(&*marker))
+        earlier.record()?.map_or(Ok(()), |fence| self.wait(&*fence))
     }
 }
 
 /// The queue of memory that we cannot touch.
-pub(crate) struct Inert;
+pub(crate) struct NullQueue;
 
-impl Inert {
+impl NullQueue {
     pub(crate) fn refusal() -> Error {
         Error::Unsupported("a dry run or a foreign source has no memory that can be copied".into())
     }
 }
 
-impl Queue for Inert {
+impl Queue for NullQueue {
     fn place(&self) -> Place {
         Place::Unknown
     }
