@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::machine::{Environment, Machine};
+use crate::os::machine::{Environment, Machine};
 use crate::{CudaInfo, DeviceId, TpuInfo, cuda};
 
 /// One GPU, TPU chip or host. It is cheap to clone, and holding one takes nothing from the device.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::device::Backend;
 use crate::holders::{File, Scan};
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{Device, Error, Holders, Occupancy, Result, System, cuda, tpu};
 
 /// Something that a process can hold.

@@ -46,10 +46,8 @@ mod finding;
 mod holders;
 mod host;
 mod id;
-mod machine;
 mod memory;
 mod os;
-mod pci;
 mod platform;
 #[cfg(all(feature = "sim", target_os = "linux"))]
 pub mod sim;

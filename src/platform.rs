@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{Device, Finding, PlatformKind, Severity, cuda, host, tpu};
 
 /// CUDA, Cloud TPU or the host, on one [`System`](crate::System).

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::machine::{Environment, Machine};
+use crate::os::machine::{Environment, Machine};
 use crate::{Device, DeviceId, DriverFault, Error, Platform, PlatformKind, Result, Unavailable};
 
 const PLATFORMS_VARIABLE: &str = "ACCEL_PLATFORMS";

@@ -6,7 +6,7 @@ use super::hardware::{self, Described};
 use super::{GpuSearch, discovery, fault, kernel_side};
 use crate::device_holders::Search;
 use crate::diagnosis::severity;
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{ByteSize, ComputeMode, Device, Finding, Hold, Holders, Occupancy, Severity, Survey};
 
 pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {

@@ -13,7 +13,7 @@ use super::gpu::Gpu;
 use super::locate::{self, Candidate, Place};
 use crate::device::Backend;
 use crate::diagnosis::severity;
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {

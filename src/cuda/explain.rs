@@ -7,7 +7,7 @@ use accel_device_sys::cuda::CUresult;
 use super::driver::{OLDEST_VERSION, split_version};
 use super::locate::{Candidate, KNOWN_FOLDERS, LIBRARY_NAME, LIBRARY_VARIABLE, Place};
 use super::{hardware, kernel_side, pairing, visibility};
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{DeviceId, DriverError, Error, Finding, Severity};
 
 const ASK_THE_KERNEL: &str =

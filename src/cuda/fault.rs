@@ -3,7 +3,7 @@
 use super::explain::harmless_without_gpu;
 use super::hardware;
 use super::locate::Candidate;
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{DriverFault, Finding, Severity};
 
 /// Of the host, this reads only the bus: the module's own files may hang as the driver did.

@@ -11,8 +11,8 @@ use super::driver::{Driver, split_version};
 use super::hardware;
 use crate::Result;
 use crate::device::Facts;
-use crate::machine::Machine;
-use crate::pci::Function;
+use crate::os::machine::Machine;
+use crate::os::pci::Function;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gpu {

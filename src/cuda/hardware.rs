@@ -1,7 +1,7 @@
 //! What the host shows of NVIDIA GPUs without the driver's help.
 
-use crate::machine::{Machine, field};
-use crate::pci::Function;
+use crate::os::machine::{Machine, field};
+use crate::os::pci::Function;
 
 const NVIDIA: u32 = 0x10de;
 const DISPLAY_CLASS: u32 = 0x03;

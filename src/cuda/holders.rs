@@ -10,7 +10,7 @@ use super::Gpu;
 use super::hardware::Described;
 use super::nvml::{Client, LazyNvml, Usage};
 use crate::holders::{File, Scan};
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 
 /// The driver's own bookkeeping stays under this, and the smallest CUDA context does not.

@@ -5,9 +5,9 @@
 
 use super::hardware;
 use crate::Finding;
-use crate::machine::Machine;
 use crate::os::access::{self, Denial};
 use crate::os::file::{self, Kind};
+use crate::os::machine::Machine;
 
 const CONTROL_NODE: &str = "/dev/nvidiactl";
 const UVM_NODE: &str = "/dev/nvidia-uvm";

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 use crate::os::{loader, privilege};
 
 pub(super) const LIBRARY_VARIABLE: &str = "ACCEL_CUDA_LIBRARY";

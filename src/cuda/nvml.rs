@@ -13,7 +13,7 @@ use accel_device_sys::nvml::{
 
 use super::{hardware, locate};
 use crate::Hold;
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 
 /// What NVML says of one GPU.
 pub(super) struct Usage {

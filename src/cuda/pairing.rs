@@ -5,7 +5,7 @@ use std::path::Path;
 use super::gpu::module_version;
 use super::hardware::{self, WSL_LIBRARY};
 use crate::Finding;
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 
 const COMPAT_REMEDY: &str = "take CUDA's `compat` folder out of LD_LIBRARY_PATH and \
                              /etc/ld.so.conf.d, or upgrade the host's driver and reboot";

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use crate::machine::Machine;
 use crate::os::file::{self, DeviceNumber, Kind, Status};
+use crate::os::machine::Machine;
 
 /// What a descriptor or mapping leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::cgroup::Workload;
-use crate::machine::{Machine, field};
+use crate::os::machine::{Machine, field};
 
 /// The unit of times in `/proc`, on every architecture that has accelerators.
 const TICK_MILLISECONDS: u64 = 10;

@@ -8,8 +8,8 @@ use super::locks::Lock;
 use super::maps::Mapping;
 use super::process::{Process, Stat, numbered, text};
 use super::{File, Hold, Holders, Object};
-use crate::machine::{Machine, field};
 use crate::os::file::{self, Folder, Kind, Status};
+use crate::os::machine::{Machine, field};
 
 /// The `devices` command listens here, so as not to blame a slow scan on a driver.
 const LOG_TARGET: &str = "accel_device::scan";

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 
 /// The lowest limit on the way from this process's cgroup to the root, of either version.
 pub(crate) fn memory_limit(machine: &Machine) -> Option<u64> {

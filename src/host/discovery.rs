@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use crate::device::{Backend, Facts};
-use crate::machine::{Machine, field};
+use crate::os::machine::{Machine, field};
 use crate::{Device, DeviceId, PlatformKind, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {

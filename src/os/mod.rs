@@ -1,8 +1,10 @@
-//! What differs between operating systems.
+//! The operating system: the replaceable machine, the PCI bus, fork and small system helpers.
 
 pub(crate) mod access;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod loader;
+pub(crate) mod machine;
+pub(crate) mod pci;
 pub(crate) mod privilege;
 pub(crate) mod thread;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::model::{GOOGLE, Interface, Model};
 use crate::Finding;
-use crate::machine::Machine;
-use crate::pci::Function;
+use crate::os::machine::Machine;
+use crate::os::pci::Function;
 
 pub(super) struct Chip<'a> {
     pub(super) model: Model,

@@ -8,8 +8,8 @@ use super::lock::LOCK_FILE;
 use super::{LockSearch, discovery};
 use crate::device_holders::Search;
 use crate::diagnosis::severity;
-use crate::machine::{Environment, Machine};
 use crate::os::access::{self, Denial};
+use crate::os::machine::{Environment, Machine};
 use crate::{Device, Finding, Holders, Occupancy, Severity, Survey};
 
 pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {

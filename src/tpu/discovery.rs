@@ -7,8 +7,8 @@ use super::chip::{self, Chip};
 use super::diagnosis;
 use super::model::{GOOGLE, TpuInfo, is_undriven_function};
 use crate::device::{Backend, Facts};
-use crate::machine::{Environment, Machine};
-use crate::pci::Function;
+use crate::os::machine::{Environment, Machine};
+use crate::os::pci::Function;
 use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {

@@ -5,8 +5,8 @@ use std::io;
 use super::lock::LOCK_FILE;
 use super::model::{Interface, TpuInfo};
 use crate::holders::{File, Object, Scan};
-use crate::machine::Machine;
-use crate::pci::Function;
+use crate::os::machine::Machine;
+use crate::os::pci::Function;
 use crate::{Device, Hold, Holders, Occupancy};
 
 pub(crate) struct ChipSearch {

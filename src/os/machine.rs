@@ -8,7 +8,7 @@ use std::{env, fmt, fs};
 use once_cell::race::OnceBox;
 
 use crate::DriverFault;
-use crate::pci::Bus;
+use crate::os::pci::Bus;
 
 #[derive(Debug, Default)]
 pub(crate) struct Machine {

@@ -1,6 +1,6 @@
 //! The PCI bus, as sysfs shows it.
 
-use crate::machine::Machine;
+use crate::os::machine::Machine;
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 
