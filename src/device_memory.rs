@@ -3,13 +3,14 @@
 use std::ptr;
 use std::sync::Arc;
 
-use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use crate::device::Backend;
 use crate::host::{self, HostMemory, HostQueue};
 use crate::memory::PoolParts;
+use crate::os::append_list::AppendList;
 use crate::os::fork::Origin;
+use crate::os::machine::parse_switch;
 use crate::{ByteSize, Device, DeviceId, Error, Module, Pool, PoolBuilder, Result, cuda};
 
 const LIMIT: &str = "ACCEL_MEMORY_LIMIT";
@@ -17,14 +18,13 @@ const PREALLOCATE: &str = "ACCEL_PREALLOCATE";
 const VIRTUAL_MEMORY: &str = "ACCEL_VIRTUAL_MEMORY";
 
 /// The shared pools, as an append-only list, so that a forked child meets no lock of its parent's.
-static SHARED: OnceBox<Shared> = OnceBox::new();
+static SHARED: AppendList<Shared> = AppendList::new();
 
 struct Shared {
     /// The driver's address, since two loaded libraries each have a `cuda:0`.
     key: (usize, DeviceId),
     origin: Origin,
     pool: Mutex<Option<Pool>>,
-    next: OnceBox<Shared>,
 }
 
 impl Device {
@@ -45,16 +45,10 @@ impl Device {
         let driver = self.gpu().map_or(0, |gpu| ptr::from_ref(gpu.driver).addr());
         let key = (driver, self.id());
 
-        let mut link = &SHARED;
-        let shared = loop {
-            let (pool, next) = Default::default();
-            let shared =
-                link.get_or_init(|| Box::new(Shared { key, origin: Origin::here(), pool, next }));
-            if shared.key == key && !shared.origin.is_forked() {
-                break shared;
-            }
-            link = &shared.next;
-        };
+        let shared = SHARED.find_or_push(
+            |shared| shared.key == key && !shared.origin.is_forked(),
+            || Shared { key, origin: Origin::here(), pool: Mutex::default() },
+        );
         let mut slot = shared.pool.lock();
         match &*slot {
             Some(pool) => Ok(pool.clone()),
@@ -221,12 +215,4 @@ fn parse_limit(text: &str, memory: Option<u64>) -> Result<u64, String> {
         return Err(format!("{} is less than the smallest limit, {SMALLEST}", ByteSize(limit)));
     }
     Ok(limit)
-}
-
-fn parse_switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err("write 1 or true to turn it on, and 0 or false to turn it off".into()),
-    }
 }

@@ -46,6 +46,8 @@ mod finding;
 mod holders;
 mod host;
 mod id;
+#[doc(hidden)]
+pub mod internal;
 mod memory;
 mod os;
 mod platform;

@@ -8,20 +8,20 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
-use std::{fmt, iter, ptr};
+use std::{fmt, ptr};
 
 use accel_device_sys::cuda::{CallError, Library, LoadError};
-use once_cell::race::OnceBox;
 
 use super::companions;
 use super::explain::Failure;
+use crate::os::append_list::AppendList;
 use crate::os::fork::Origin;
 use crate::{DriverError, Error, Result};
 
 /// CUDA 12.0, which came with driver 525, in the driver's encoding.
 pub(super) const OLDEST_VERSION: u32 = 12_000;
 
-static DRIVERS: OnceBox<Driver> = OnceBox::new();
+static DRIVERS: AppendList<Driver> = AppendList::new();
 
 pub(crate) struct Driver {
     library: &'static Library,
@@ -31,13 +31,11 @@ pub(crate) struct Driver {
     origin: Origin,
     init: OnceLock<Result<(), CallError>>,
     companions: Once,
-    next: OnceBox<Driver>,
 }
 
 /// Loads the library at `path`. One that has been started before is found without a lock.
 pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
-    let mut started = iter::successors(DRIVERS.get(), |driver| driver.next.get());
-    match started.find(|driver| driver.path == path) {
+    match DRIVERS.iter().find(|driver| driver.path == path) {
         Some(driver) => Ok(driver.library),
         // SAFETY: the path is the driver's standard name, is in a folder where drivers are
         // installed, or was named as a CUDA driver by the program or its user. Such a library is
@@ -48,8 +46,7 @@ pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
 
 /// The library's CUDA version, if it is one that we can use. Asking leaves a process free to fork.
 pub(super) fn version(library: &'static Library) -> Result<u32, Failure> {
-    let mut started = iter::successors(DRIVERS.get(), |driver| driver.next.get());
-    if let Some(driver) = started.find(|driver| ptr::eq(driver.library, library)) {
+    if let Some(driver) = DRIVERS.iter().find(|driver| ptr::eq(driver.library, library)) {
         driver.origin.check()?;
         return Ok(driver.version);
     }
@@ -67,14 +64,10 @@ impl Driver {
     /// The driver in `library`, which came from `path`. Its first use calls `cuInit`.
     pub(super) fn start(library: &'static Library, path: &Path) -> Result<&'static Self, Failure> {
         // Two paths may lead to one library, and two threads may get here at once.
-        let mut link = &DRIVERS;
-        let driver = loop {
-            let driver = link.get_or_try_init(|| Self::new(library, path).map(Box::new))?;
-            if ptr::eq(driver.library, library) {
-                break driver;
-            }
-            link = &driver.next;
-        };
+        let driver = DRIVERS.find_or_try_push(
+            |driver| ptr::eq(driver.library, library),
+            || Self::new(library, path),
+        )?;
         let api = driver.api()?;
         // SAFETY: zero is the only valid flag word.
         driver.init.get_or_init(|| unsafe { api.cuInit(0) }).map_err(Error::from)?;
@@ -84,8 +77,7 @@ impl Driver {
     fn new(library: &'static Library, path: &Path) -> Result<Self, Failure> {
         let version = version(library)?;
         let (path, origin) = (path.to_owned(), Origin::here());
-        let (init, companions, next) = (OnceLock::new(), Once::new(), OnceBox::new());
-        Ok(Self { library, path, version, origin, init, companions, next })
+        Ok(Self { library, path, version, origin, init: OnceLock::new(), companions: Once::new() })
     }
 
     /// The driver's functions, or [`Error::Forked`] in a child of the process that started it.

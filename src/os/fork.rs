@@ -8,8 +8,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use once_cell::race::OnceBox;
-
+use super::append_list::AppendList;
 use crate::{Error, Result};
 
 /// Rises with each fork between this process and the first that asked.
@@ -37,32 +36,25 @@ impl Origin {
 }
 
 /// A mutex for a `static`. A forked child gets a new one, around a default value.
-pub(crate) struct PerProcess<T>(OnceBox<Generation<T>>);
+pub(crate) struct PerProcess<T>(AppendList<Generation<T>>);
 
 struct Generation<T> {
     origin: Origin,
     /// Not parking_lot's, whose waiters go through a table that the parent may have had locked.
     value: Mutex<T>,
-    child: PerProcess<T>,
 }
 
 impl<T: Default> PerProcess<T> {
     pub(crate) const fn new() -> Self {
-        Self(OnceBox::new())
+        Self(AppendList::new())
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        let Generation { origin, value, child } = self.0.get_or_init(|| {
-            Box::new(Generation {
-                origin: Origin::here(),
-                value: Mutex::default(),
-                child: Self::new(),
-            })
-        });
-        if origin.is_forked() {
-            return child.lock();
-        }
-        value.lock().unwrap_or_else(PoisonError::into_inner)
+        let generation = self.0.find_or_push(
+            |generation| !generation.origin.is_forked(),
+            || Generation { origin: Origin::here(), value: Mutex::default() },
+        );
+        generation.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

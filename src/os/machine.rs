@@ -100,6 +100,17 @@ impl Environment {
     }
 }
 
+/// Reads the value of one of this project's on/off variables. The error says what to write.
+///
+/// A variable that another program defines, such as libtpu or a launcher, has that one's grammar.
+pub fn parse_switch(text: &str) -> Result<bool, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("write 1 or true to turn it on, and 0 or false to turn it off".into()),
+    }
+}
+
 // Environments hold secrets, and debug output ends up in logs.
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

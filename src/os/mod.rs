@@ -1,6 +1,7 @@
 //! The operating system: the replaceable machine, the PCI bus, fork and small system helpers.
 
 pub(crate) mod access;
+pub(crate) mod append_list;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod loader;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{self, AssertUnwindSafe};
 
-use accel_device::{Error, Result};
+use accel_device::{Error, Result, internal};
 
 #[repr(i32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +67,7 @@ impl From<Error> for Failure {
             Error::OutOfMemory(_) => Status::OutOfMemory,
             Error::InvalidArgument(_) | Error::InvalidVariable { .. } => Status::InvalidArgument,
             Error::InvalidAddress { .. } => Status::InvalidAddress,
-            Error::Unavailable(why)
-                if why.findings().iter().any(|it| it.code() == "cuda.forked") =>
-            {
-                Status::Forked
-            }
+            Error::Unavailable(why) if internal::is_caused_by_fork(why) => Status::Forked,
             Error::Unavailable(_) | Error::NoSuchDevice { .. } => Status::Unavailable,
             Error::Unsupported(_) => Status::Unsupported,
             Error::Driver(_) | Error::Source(_) => Status::DriverError,
