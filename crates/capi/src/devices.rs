@@ -31,7 +31,7 @@ impl Text {
     }
 }
 
-/// C gets pointers to each, so that the struct can grow.
+/// C gets an array of pointers, so that fields can be added to `Device`.
 static DEVICES: LazyLock<Vec<&Device>> = LazyLock::new(|| {
     let platforms = System::new().platforms();
     let devices = platforms.iter().flat_map(|platform| platform.devices().unwrap_or_default());

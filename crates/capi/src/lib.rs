@@ -1,7 +1,7 @@
 //! `libaccel_device.so`. `include/accel_device.h`, in the crate `accel-device`, documents it.
 //!
-//! Pointers from C arrive as `Option`s of references, so that null is checked and the header's
-//! promise of valid pointers is all that is taken on trust.
+//! Pointers from C arrive as `Option`s of references, so null is always checked. The header
+//! requires every other pointer to be valid.
 
 mod devices;
 mod memory;

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use accel_device::Error;
 
-use crate::pools::{OpenPool, refuse_if_forked};
+use crate::pools::{OpenPool, check_not_forked};
 use crate::status::{Status, report, required};
 
 type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
@@ -75,7 +75,7 @@ unsafe extern "C" fn accel_read_stats(
     stats: *mut u64,
     size: usize,
 ) -> Status {
-    /// The struct as it was first published. Anything less is a slip, such as a pointer's size.
+    /// The size of the first `accel_stats`. A smaller size is a mistake, such as a pointer's.
     const SMALLEST: usize = 64;
 
     report(|| {
@@ -84,7 +84,7 @@ unsafe extern "C" fn accel_read_stats(
         if size < SMALLEST || !size.is_multiple_of(size_of::<u64>()) {
             return Err(Error::InvalidArgument(format!("{size} is not sizeof(accel_stats)")));
         }
-        refuse_if_forked(pool)?;
+        check_not_forked(pool)?;
         let now = pool.stats();
         let fields = [
             now.in_use,

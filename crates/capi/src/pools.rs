@@ -24,7 +24,7 @@ impl OpenPool {
         Self::open_on(System::new().device(id)?)
     }
 
-    /// If this is the device's first use, the variables of its `System` set the pool up.
+    /// If this is the device's first use, its `System`'s environment configures the pool.
     pub(crate) fn open_on(device: Device) -> Result<&'static Self> {
         let pool = device.pool()?;
         let mut link = &FIRST;
@@ -34,7 +34,7 @@ impl OpenPool {
                 let (shared_with_peers, streams, next) = Default::default();
                 Box::new(Self { device, pool, shared_with_peers, streams, next })
             });
-            if open.device.id() == device.id() && refuse_if_forked(&open.pool).is_ok() {
+            if open.device.id() == device.id() && check_not_forked(&open.pool).is_ok() {
                 return Ok(open);
             }
             link = &open.next;
@@ -46,14 +46,15 @@ impl OpenPool {
     }
 
     pub(crate) fn alloc(&self, bytes: usize, stream: *mut c_void) -> Result<*mut c_void> {
-        let block = match streams::is_legacy(stream) {
-            true => self.pool.alloc(bytes as u64)?,
-            false => self.pool.alloc_on(&*self.stream(stream)?, bytes as u64)?,
+        let block = if streams::is_legacy(stream) {
+            self.pool.alloc(bytes as u64)?
+        } else {
+            self.pool.alloc_on(&*self.stream(stream)?, bytes as u64)?
         };
         Ok(ptr::with_exposed_provenance_mut(block.into_raw() as usize))
     }
 
-    /// What stands for `handle`, which may be destroyed at any time and so is never used.
+    /// The pool's stream for `handle`. C may destroy the handle at any time, so it is only a key.
     pub(crate) fn stream(&self, handle: *mut c_void) -> Result<Arc<Stream>> {
         self.streams.get_or_make(&self.pool, handle, || {
             if streams::is_legacy(handle) {
@@ -67,7 +68,7 @@ impl OpenPool {
     }
 }
 
-/// A request for nothing has no other way to fail.
-pub(crate) fn refuse_if_forked(pool: &Pool) -> Result<()> {
+/// Fails in a forked child. A zero-byte allocation makes that check and does nothing else.
+pub(crate) fn check_not_forked(pool: &Pool) -> Result<()> {
     pool.alloc(0).map(drop)
 }

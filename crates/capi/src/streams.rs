@@ -1,4 +1,4 @@
-//! From the handles that C names to the pool's streams.
+//! A map from C's `CUstream` handles to the pool's streams.
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use accel_device::{Pool, Result, Stream};
 use parking_lot::RwLock;
 
-use crate::pools::refuse_if_forked;
+use crate::pools::check_not_forked;
 
-/// Nobody tells us that a stream is gone, so at this many all are forgotten, and their free memory
-/// is handed on. PyTorch has up to 128 on a GPU.
-const MOST_STREAMS: usize = 256;
+/// C does not report that a stream is destroyed, so the map is cleared at this size, and the pool
+/// gives those streams' free memory to others. PyTorch has up to 128 streams on a GPU.
+const MAX_STREAMS: usize = 256;
 
-/// Each `Stream` has memory of its own, so one handle must keep giving the same one.
+/// Each `Stream` has its own arena, so a handle must always map to the same `Stream`.
 #[derive(Default)]
 pub(crate) struct Streams(RwLock<HashMap<Key, Arc<Stream>>>);
 
@@ -37,12 +37,12 @@ impl Key {
 impl Streams {
     /// `pool` is any pool of this process, and serves only to notice a fork.
     pub(crate) fn get(&self, pool: &Pool, handle: *mut c_void) -> Result<Option<Arc<Stream>>> {
-        // Whoever holds the lock may not have come along through a fork.
-        let wait_to_read = || refuse_if_forked(pool).map(|()| self.0.read());
+        // After a fork the lock's holder no longer exists, so a child must not wait for it.
+        let wait_to_read = || check_not_forked(pool).map(|()| self.0.read());
         Ok(self.0.try_read().map_or_else(wait_to_read, Ok)?.get(&Key::of(handle)).cloned())
     }
 
-    /// Not for a forked child.
+    /// Takes the lock, so the caller must have checked for a fork.
     pub(crate) fn forget(&self, handle: *mut c_void) {
         self.0.write().remove(&Key::of(handle));
     }
@@ -57,10 +57,10 @@ impl Streams {
             return Ok(stream);
         }
         let key = Key::of(handle);
-        refuse_if_forked(pool)?;
+        check_not_forked(pool)?;
         let stream = Arc::new(make()?);
         let mut streams = self.0.write();
-        if streams.len() >= MOST_STREAMS && !streams.contains_key(&key) {
+        if streams.len() >= MAX_STREAMS && !streams.contains_key(&key) {
             streams.clear();
         }
         Ok(Arc::clone(streams.entry(key).or_insert(stream)))
@@ -75,7 +75,7 @@ pub(crate) fn is_per_thread(handle: *mut c_void) -> bool {
     handle.addr() == 2
 }
 
-/// Such a handle is the same on every GPU.
+/// A built-in handle has the same value on every GPU.
 pub(crate) fn is_built_in(handle: *mut c_void) -> bool {
     is_legacy(handle) || is_per_thread(handle)
 }

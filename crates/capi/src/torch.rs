@@ -50,7 +50,7 @@ unsafe fn record(block: *mut c_void, handle: *mut c_void) -> Result<()> {
     let mut streams = Vec::new();
     for open in gpus() {
         if is_built_in(handle) {
-            // It may mean any GPU's.
+            // A built-in handle may mean the default stream of any GPU.
             streams.push(open.stream(handle)?);
         } else if streams.is_empty() {
             // SAFETY: the caller vouches for the stream.
@@ -72,7 +72,7 @@ unsafe fn record(block: *mut c_void, handle: *mut c_void) -> Result<()> {
 ///
 /// As for [`accel_torch_record_stream`]. The result is only given to `raw_used_on`.
 unsafe fn recorded_stream(any_pool: &Pool, handle: *mut c_void) -> Result<Arc<Stream>> {
-    /// A block notes each `Stream` once, so a handle keeps its own for as long as it can.
+    /// A block records each `Stream` only once, so reusing a handle's `Stream` saves events.
     static RECORDED: LazyLock<Streams> = LazyLock::new(Streams::default);
 
     if let Some(known) = RECORDED.get(any_pool, handle)? {
@@ -86,7 +86,7 @@ unsafe fn recorded_stream(any_pool: &Pool, handle: *mut c_void) -> Result<Arc<St
     }
     // SAFETY: the stream lives until the blocks that are recorded on it are freed, and the pool
     // does not touch a stream that has no memory after that.
-    RECORDED.get_or_make(any_pool, handle, || unsafe { borrow(handle) })
+    RECORDED.get_or_make(any_pool, handle, || unsafe { wrap_on_its_gpu(handle) })
 }
 
 /// Finds the GPU that a stream is on, which PyTorch does not say.
@@ -94,7 +94,7 @@ unsafe fn recorded_stream(any_pool: &Pool, handle: *mut c_void) -> Result<Arc<St
 /// # Safety
 ///
 /// As for [`Stream::from_raw`].
-unsafe fn borrow(handle: *mut c_void) -> Result<Stream> {
+unsafe fn wrap_on_its_gpu(handle: *mut c_void) -> Result<Stream> {
     let in_use = gpus().map(|open| open.pool.clone());
     let others = iter::once_with(|| System::new().platform(PlatformKind::Cuda).devices())
         .flat_map(Result::unwrap_or_default)
@@ -113,7 +113,7 @@ fn open_gpu(ordinal: c_int) -> Result<&'static OpenPool> {
     let known = gpus().find(|open| open.device.id().index().try_into() == Ok(ordinal));
     let open = known.map_or_else(|| OpenPool::open_on(gpu_for_pytorch(ordinal)?), Ok)?;
     // PyTorch enables peer access by a call that misses mapped pages. Where two GPUs have no direct
-    // path it enables none, so a refusal here is no loss.
+    // path it enables none, so a failure here is harmless.
     open.shared_with_peers.get_or_init(|| {
         for peer in gpus() {
             _ = open.pool.grant_access(&peer.device);

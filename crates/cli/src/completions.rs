@@ -19,12 +19,12 @@ pub struct Script(String);
 
 pub fn run(args: &Args) -> Script {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut offered(), "devices", &mut script);
+    clap_complete::generate(args.shell, &mut visible_command(), "devices", &mut script);
     Script(String::from_utf8_lossy(&script).into_owned())
 }
 
 /// The command line as a shell should offer it: without what is hidden, and with the platforms.
-fn offered() -> Command {
+fn visible_command() -> Command {
     let cli = Cli::command();
     let platforms: Vec<_> = System::new().platforms().iter().map(|it| it.name()).collect();
     Command::new("devices")
@@ -43,7 +43,7 @@ impl Report for Script {
         json!({ "schema": SCHEMA, "script": self.0 })
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         None
     }
 }

@@ -41,7 +41,7 @@ impl Report for Diagnosis {
         json!({ "schema": SCHEMA, "findings": Value::from_iter(self.0.iter().map(finding)) })
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         self.0.iter().find(|finding| finding.severity() == Severity::Error).map(Finding::to_string)
     }
 }

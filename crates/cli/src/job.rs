@@ -36,19 +36,19 @@ impl Args {
     }
 }
 
-pub struct Membership {
+pub struct JobReport {
     job: Job,
     share: Result<Share, Error>,
     exchange: Option<Result<Roster, Error>>,
 }
 
-pub fn run(system: &System, args: &Args, spent: Duration) -> anyhow::Result<Membership> {
+pub fn run(system: &System, args: &Args, spent: Duration) -> anyhow::Result<JobReport> {
     let engine = args.engine.as_deref().map_or(Ok(Engine::automatic()), str::parse)?;
     let job = if args.share { Job::detect()?.with_sharing() } else { Job::detect()? };
     let share = job.share(system);
     let exchange =
         args.exchange.then(|| job.exchange(system, engine, args.timeout.saturating_sub(spent)));
-    Ok(Membership {
+    Ok(JobReport {
         job,
         share: unless_bad_input(share)?,
         exchange: exchange.map(unless_bad_input).transpose()?,
@@ -65,7 +65,7 @@ fn unless_bad_input<T>(result: Result<T, Error>) -> Result<Result<T, Error>, Err
     }
 }
 
-impl Membership {
+impl JobReport {
     fn own(&self) -> impl Iterator<Item = &Device> {
         self.share.iter().flat_map(Share::devices)
     }
@@ -110,7 +110,7 @@ impl Membership {
     }
 }
 
-impl Report for Membership {
+impl Report for JobReport {
     fn text(&self) -> String {
         let passed_over = self.share.iter().flat_map(Share::passed_over);
         let faults = passed_over
@@ -137,7 +137,7 @@ impl Report for Membership {
             "tf_names": Value::from_iter(self.own().filter_map(|device| job.tf_name(device.id()))),
             "hosts": job.hosts(),
             "findings": Value::from_iter(passed_over.flat_map(|why| why.findings()).map(doctor::finding)),
-            "error": self.complaint(),
+            "error": self.failure(),
         });
         if let Some(exchange) = &self.exchange {
             object["devices"] =
@@ -151,7 +151,7 @@ impl Report for Membership {
         object
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         let exchange = self.exchange.as_ref().and_then(|exchange| exchange.as_ref().err());
         self.share.as_ref().err().or(exchange).map(Error::to_string)
     }

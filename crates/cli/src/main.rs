@@ -65,10 +65,10 @@ fn main() -> ExitCode {
     let system = System::new();
     match cli.command.driver_limit().filter(|_| system.has_cuda_library()) {
         Some(limit) if matches!(cli.command, Command::Job(_)) => {
-            worker::supervise_once(limit, run).deliver()
+            worker::supervise_once(limit, run).print()
         }
-        Some(limit) => worker::supervise(limit, run).deliver(),
-        None => run(&system, Duration::ZERO).deliver(),
+        Some(limit) => worker::supervise(limit, run).print(),
+        None => run(&system, Duration::ZERO).print(),
     }
 }
 

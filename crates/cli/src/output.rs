@@ -1,4 +1,4 @@
-//! Writing to the terminal, or to whatever stands in for it.
+//! A command's output and exit code.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -10,9 +10,9 @@ use tabwriter::TabWriter;
 pub const SCHEMA: u32 = 1;
 
 /// The command ran, and its answer is no.
-const EXIT_NO: u8 = 1;
+const EXIT_FAILURE: u8 = 1;
 /// The command could not run. clap gives bad arguments the same code.
-const EXIT_TROUBLE: u8 = 2;
+const EXIT_ERROR: u8 = 2;
 
 /// What a command found.
 pub trait Report {
@@ -22,13 +22,13 @@ pub trait Report {
     fn json(&self) -> Value;
 
     /// Why the command exits 1, if it does.
-    fn complaint(&self) -> Option<String>;
+    fn failure(&self) -> Option<String>;
 }
 
-/// All that a command has to say, in a form that can pass from one process to another.
+/// A command's standard output, error message and exit code, which a worker can send to its parent.
 pub struct Outcome {
     output: String,
-    complaint: Option<String>,
+    failure: Option<String>,
     code: u8,
 }
 
@@ -36,39 +36,39 @@ impl Outcome {
     pub fn new(report: anyhow::Result<Box<dyn Report>>, as_json: bool) -> Self {
         let report = match report {
             Ok(report) => report,
-            Err(error) => return Self::trouble(format!("{error:#}")),
+            Err(error) => return Self::error(format!("{error:#}")),
         };
         let output = if as_json { json_text(&report.json()) } else { report.text() };
-        let complaint = report.complaint();
-        Self { output, code: if complaint.is_some() { EXIT_NO } else { 0 }, complaint }
+        let failure = report.failure();
+        Self { output, code: if failure.is_some() { EXIT_FAILURE } else { 0 }, failure }
     }
 
-    pub fn trouble(complaint: String) -> Self {
-        Self { output: String::new(), complaint: Some(complaint), code: EXIT_TROUBLE }
+    pub fn error(failure: String) -> Self {
+        Self { output: String::new(), failure: Some(failure), code: EXIT_ERROR }
     }
 
     pub fn encode(self) -> Value {
-        json!([self.output, self.complaint, self.code])
+        json!([self.output, self.failure, self.code])
     }
 
     pub fn decode(message: Value) -> Self {
         match serde_json::from_value(message) {
-            Ok((output, complaint, code)) => Self { output, complaint, code },
-            Err(error) => Self::trouble(format!("cannot read the worker's answer: {error}")),
+            Ok((output, failure, code)) => Self { output, failure, code },
+            Err(error) => Self::error(format!("cannot read the worker's answer: {error}")),
         }
     }
 
-    pub fn deliver(mut self) -> ExitCode {
+    pub fn print(mut self) -> ExitCode {
         let mut out = io::stdout().lock();
         let written = out.write_all(self.output.as_bytes()).and_then(|()| out.flush());
         // On a broken pipe the reader, such as `head`, has all that it wants.
         if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
-            self = Self::trouble(format!("cannot write the output: {error}"));
+            self = Self::error(format!("cannot write the output: {error}"));
         }
-        if let Some(complaint) = self.complaint {
+        if let Some(failure) = self.failure {
             // If standard error is closed too, the exit code is all that is left.
             // One write keeps the line whole among those of a job's other ranks.
-            _ = io::stderr().write_all(format!("devices: {}\n", escape(&complaint)).as_bytes());
+            _ = io::stderr().write_all(format!("devices: {}\n", escape(&failure)).as_bytes());
         }
         self.code.into()
     }

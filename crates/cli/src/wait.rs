@@ -8,18 +8,18 @@ use accel_device::{Occupancy, System};
 use serde_json::Value;
 
 use crate::duration;
-use crate::holders::{Census, Subject, names_a_gpu};
+use crate::holders::{Snapshot, Subject, names_a_gpu};
 use crate::output::Report;
 
-const PAUSE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How long an unknown state may last: a process that is exiting is unreadable for a moment.
-const PATIENCE: Duration = Duration::from_secs(1);
+const UNKNOWN_GRACE: Duration = Duration::from_secs(1);
 
 /// The same, once a device has been busy: a job's GPU memory lingers for seconds after it.
-const PATIENCE_AFTER_BUSY: Duration = Duration::from_secs(10);
+const UNKNOWN_GRACE_AFTER_BUSY: Duration = Duration::from_secs(10);
 
-/// How long a driver may overrun the timeout, so that even `--timeout 0` gets one look.
+/// How long a driver may overrun the timeout, so that even `--timeout 0` gets one snapshot.
 const DRIVER_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -39,26 +39,26 @@ impl Args {
     }
 }
 
-/// The last look.
-pub struct Outcome(Census);
+/// The last snapshot that was taken.
+pub struct Outcome(Snapshot);
 
 pub fn run(system: &System, args: &Args, spent: Duration) -> anyhow::Result<Outcome> {
     let (start, timeout) = (Instant::now(), args.timeout.saturating_sub(spent));
     let subjects = args.names.iter().map(|name| Subject::find(system, name));
-    let mut census = Census::take(system, subjects.collect::<Result<_, _>>()?)?;
-    let mut limit = timeout.min(start.elapsed() + PATIENCE);
+    let mut snapshot = Snapshot::take(system, subjects.collect::<Result<_, _>>()?)?;
+    let mut limit = timeout.min(start.elapsed() + UNKNOWN_GRACE);
     loop {
-        let any = |state| census.subjects.iter().any(|(_, holders)| holders.state() == state);
+        let any = |state| snapshot.subjects.iter().any(|(_, holders)| holders.state() == state);
         if any(Occupancy::Busy) {
-            limit = timeout.min(start.elapsed() + PATIENCE_AFTER_BUSY);
+            limit = timeout.min(start.elapsed() + UNKNOWN_GRACE_AFTER_BUSY);
         } else if !any(Occupancy::Unknown) {
             break;
         }
         let Some(left) = limit.checked_sub(start.elapsed()) else { break };
-        thread::sleep(left.min(PAUSE));
-        census = census.retake(system)?;
+        thread::sleep(left.min(POLL_INTERVAL));
+        snapshot = snapshot.refresh(system)?;
     }
-    Ok(Outcome(census))
+    Ok(Outcome(snapshot))
 }
 
 impl Report for Outcome {
@@ -70,8 +70,8 @@ impl Report for Outcome {
         self.0.json()
     }
 
-    fn complaint(&self) -> Option<String> {
-        let complaints = self.0.subjects.iter().filter_map(|(subject, holders)| {
+    fn failure(&self) -> Option<String> {
+        let failures = self.0.subjects.iter().filter_map(|(subject, holders)| {
             let name = &subject.name;
             match holders.state() {
                 Occupancy::Free => None,
@@ -79,6 +79,6 @@ impl Report for Outcome {
                 _ => Some(format!("cannot tell whether {name} is free")),
             }
         });
-        complaints.reduce(|all, next| format!("{all}; {next}"))
+        failures.reduce(|all, next| format!("{all}; {next}"))
     }
 }

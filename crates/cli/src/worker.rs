@@ -67,7 +67,7 @@ pub fn supervise_once(limit: Duration, run: impl FnOnce(&System, Duration) -> Ou
     match worker.next(limit) {
         Ok(_) => worker
             .next(Duration::MAX)
-            .map_or_else(|fault| Outcome::trouble(format!("a library {fault}")), Outcome::decode),
+            .map_or_else(|fault| Outcome::error(format!("a library {fault}")), Outcome::decode),
         Err(fault) => {
             drop(worker);
             run(&System::builder().cuda_fault(fault).build(), start.elapsed())

@@ -1,11 +1,11 @@
-//! A pool and one of cudarc's streams, joined.
+//! `Allocator`: allocates from a pool on one of cudarc's streams.
 
 use std::sync::Arc;
 
 use accel_device::{Pool, Stream};
 use cudarc::driver::{CudaStream, DeviceRepr, HostSlice, ValidAsZeroBits};
 
-use crate::home::Home;
+use crate::stream::AllocStream;
 use crate::{Buffer, Error, PinnedBuffer, pinned};
 
 /// Allocates [`Buffer`]s on one of cudarc's streams. Its methods are named after `CudaStream`'s.
@@ -17,7 +17,7 @@ use crate::{Buffer, Error, PinnedBuffer, pinned};
 /// An allocator on the per-thread stream serves only the thread that made it.
 #[derive(Debug)]
 pub struct Allocator {
-    home: Arc<Home>,
+    alloc_stream: Arc<AllocStream>,
 }
 
 impl Allocator {
@@ -38,14 +38,17 @@ impl Allocator {
         }
         // SAFETY: they share a context and so a driver, and the clone keeps the stream alive.
         let ours = unsafe { Stream::from_raw(pool, stream.cu_stream().cast(), stream.clone()) }?;
-        let home =
-            Home { cudarc: Arc::clone(stream), pool: ours, whole_device: Stream::opaque(pool)? };
-        Ok(Self { home: Arc::new(home) })
+        let alloc_stream = AllocStream {
+            cudarc: Arc::clone(stream),
+            pool: ours,
+            whole_device: Stream::opaque(pool)?,
+        };
+        Ok(Self { alloc_stream: Arc::new(alloc_stream) })
     }
 
     /// The stream as the pool knows it, for [`Pool::begin_capture`] and the like.
     pub fn pool_stream(&self) -> &Stream {
-        &self.home.pool
+        &self.alloc_stream.pool
     }
 
     /// Allocates room for `len` values, at a multiple of 256 bytes.
@@ -58,12 +61,12 @@ impl Allocator {
     ///
     /// The memory holds whatever it held before, which need not be valid `T`s.
     pub unsafe fn alloc<T: DeviceRepr>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        if self.home.is_in_undeclared_capture()? {
+        if self.alloc_stream.is_in_undeclared_capture()? {
             return Err(Error::UndeclaredCapture);
         }
         let stream = self.pool_stream();
         let block = stream.pool().alloc_on(stream, size_of_values::<T>(len))?;
-        Ok(Buffer::new(block, len, &self.home))
+        Ok(Buffer::new(block, len, &self.alloc_stream))
     }
 
     /// Allocates `len` zeros.
@@ -75,9 +78,9 @@ impl Allocator {
         &self,
         len: usize,
     ) -> Result<Buffer<T>, Error> {
-        // SAFETY: nobody sees the buffer before it is filled.
+        // SAFETY: the buffer is filled before it is returned.
         let mut buffer = unsafe { self.alloc(len) }?;
-        self.home.cudarc.memset_zeros(&mut buffer)?;
+        self.alloc_stream.cudarc.memset_zeros(&mut buffer)?;
         Ok(buffer)
     }
 
@@ -94,17 +97,17 @@ impl Allocator {
         &self,
         values: &(impl HostSlice<T> + ?Sized),
     ) -> Result<Buffer<T>, Error> {
-        // SAFETY: nobody sees the buffer before it is filled.
+        // SAFETY: the buffer is filled before it is returned.
         let mut buffer = unsafe { self.alloc(values.len()) }?;
-        let stream = &self.home.cudarc;
+        let stream = &self.alloc_stream.cudarc;
         // SAFETY: the values are used only by a copy on this stream, while the guard lives.
         let (values, guard) = unsafe { values.stream_synced_slice(stream) };
         // A captured copy does not run now, so there is nothing to wait for.
-        let must_wait = pinned::needs_wait(values, &guard) && !self.home.is_capturing()?;
+        let must_wait = pinned::needs_wait(values, &guard) && !self.alloc_stream.is_capturing()?;
         if !must_wait {
             return Ok(stream.memcpy_htod(values, &mut buffer).map(|()| buffer)?);
         }
-        // A stream that cannot be waited for is never given the caller's memory.
+        // This fails before the copy is queued if the stream cannot be synchronized.
         self.pool_stream().synchronize()?;
         let queued = stream.memcpy_htod(values, &mut buffer);
         if let Err(error) = self.pool_stream().synchronize() {
@@ -128,15 +131,15 @@ impl Allocator {
         pinned: &Pool,
         len: usize,
     ) -> Result<PinnedBuffer<T>, Error> {
-        if self.home.is_capturing()? {
+        if self.alloc_stream.is_capturing()? {
             return Err(accel_device::Error::Capturing.into());
         }
         let request = pinned.request(size_of_values::<T>(len)).align(align_of::<T>() as u64);
-        PinnedBuffer::zeroed(request.alloc()?, len, &self.home)
+        PinnedBuffer::zeroed(request.alloc()?, len, &self.alloc_stream)
     }
 }
 
-/// No pool has as much as the saturated figure, so an overflow is out of memory.
+/// Saturates, so that the pool reports an overflow as out of memory.
 fn size_of_values<T>(len: usize) -> u64 {
     (len as u64).saturating_mul(size_of::<T>() as u64)
 }

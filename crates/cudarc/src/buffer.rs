@@ -1,4 +1,4 @@
-//! A typed block, and how work on it is ordered.
+//! `Buffer`: a typed block of the pool, and how work on it is ordered.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use accel_device::Allocation;
 use cudarc::driver::sys::CUresult::CUDA_ERROR_INVALID_CONTEXT;
 use cudarc::driver::{CudaStream, CudaView, CudaViewMut, DriverError};
 
-use crate::home::Home;
-use crate::loans::{Extent, Loans};
-use crate::threads::{self, Threads};
-use crate::unseen::{Access, Unseen};
+use crate::shadow::{RawBuffer, ShadowSlices};
+use crate::stream::AllocStream;
+use crate::threads::{self, ThreadUses};
+use crate::untracked::{Access, UntrackedWork};
 
 /// Values in pool memory: what `CudaSlice<T>` is to the driver's allocator.
 ///
@@ -35,42 +35,46 @@ use crate::unseen::{Access, Unseen};
 /// them on the buffer's own stream, pass the address that `device_ptr(&stream)` gives.
 #[must_use = "dropping a buffer frees it"]
 pub struct Buffer<T> {
-    /// Taken only to leak it.
+    /// `None` only in `drop`, which leaks a block that must not be reused.
     block: Option<Allocation>,
-    home: Arc<Home>,
-    pub(crate) extent: Extent,
-    pub(crate) loans: Loans<T>,
-    pub(crate) unseen: Unseen,
-    /// Only on the per-thread stream.
-    threads: Option<Threads>,
+    alloc_stream: Arc<AllocStream>,
+    pub(crate) raw: RawBuffer,
+    pub(crate) shadows: ShadowSlices<T>,
+    pub(crate) untracked: UntrackedWork,
+    /// `Some` for a buffer of the per-thread stream.
+    threads: Option<ThreadUses>,
 }
 
-/// What orders work on a given stream with the rest.
+/// How work on a given stream is ordered with the buffer's other work.
 #[derive(PartialEq, Eq)]
 pub(crate) enum Ordering {
-    /// The streams' own order is enough, or the program has taken it on itself.
+    /// Stream order is enough, or the program has turned event tracking off.
     None,
-    /// cudarc's events, on a loan.
+    /// cudarc's events, on a shadow slice.
     Events,
     /// cudarc records no event for this stream, so the host has to wait for the work.
     Wait,
 }
 
 impl<T> Buffer<T> {
-    pub(crate) fn new(block: Allocation, len: usize, home: &Arc<Home>) -> Self {
+    pub(crate) fn new(block: Allocation, len: usize, alloc_stream: &Arc<AllocStream>) -> Self {
         Self {
-            extent: Extent { address: block.address(), len, home: Arc::clone(&home.cudarc) },
-            home: Arc::clone(home),
+            raw: RawBuffer {
+                address: block.address(),
+                len,
+                stream: Arc::clone(&alloc_stream.cudarc),
+            },
+            alloc_stream: Arc::clone(alloc_stream),
             block: Some(block),
-            loans: Loans::default(),
-            unseen: Unseen::default(),
-            threads: threads::is_per_thread(&home.cudarc).then(Threads::new),
+            shadows: ShadowSlices::default(),
+            untracked: UntrackedWork::default(),
+            threads: threads::is_per_thread(&alloc_stream.cudarc).then(ThreadUses::new),
         }
     }
 
     /// The number of values.
     pub fn len(&self) -> usize {
-        self.extent.len
+        self.raw.len
     }
 
     /// Whether it has no values.
@@ -89,10 +93,10 @@ impl<T> Buffer<T> {
     pub fn as_view(&self, stream: &CudaStream) -> Result<CudaView<'_, T>, DriverError> {
         self.require_same_gpu(stream)?;
         self.before_read()?;
-        let slice = self.loans.lend(&self.extent, Some(stream))?;
+        let slice = self.shadows.for_read(&self.raw, Some(stream))?;
         if self.ordering_on(stream) == Ordering::Wait {
-            self.extent.lead(stream)?;
-            self.unseen.note(Access::Read);
+            self.raw.order_before(stream)?;
+            self.untracked.mark(Access::Read);
         }
         Ok(slice.as_view())
     }
@@ -106,40 +110,42 @@ impl<T> Buffer<T> {
         self.require_same_gpu(stream)?;
         self.before_write()?;
         let ordering = self.ordering_on(stream);
-        let slice = self.loans.lend_mut(&self.extent, Some(stream))?;
+        let slice = self.shadows.for_write(&self.raw, Some(stream))?;
         if ordering == Ordering::Wait {
-            self.extent.lead(stream)?;
-            self.unseen.note(Access::Write);
+            self.raw.order_before(stream)?;
+            self.untracked.mark(Access::Write);
         }
         Ok(slice.as_view_mut())
     }
 
     fn require_same_gpu(&self, stream: &CudaStream) -> Result<(), DriverError> {
-        let is_same = stream.context() == self.extent.context();
+        let is_same = stream.context() == self.raw.context();
         if is_same { Ok(()) } else { Err(DriverError(CUDA_ERROR_INVALID_CONTEXT)) }
     }
 
-    /// Waits for the earlier writes that no stream can be made to wait for.
+    /// Blocks the host on earlier writes that have no event for a stream to wait on.
     pub(crate) fn before_read(&self) -> Result<(), DriverError> {
-        let context = self.extent.context();
-        self.unseen.before_read(context)?;
+        let context = self.raw.context();
+        self.untracked.before_read(context)?;
         self.threads.as_ref().map_or(Ok(()), |threads| threads.read(context))
     }
 
-    /// Like [`Buffer::before_read`], for reads too.
+    /// Like [`Buffer::before_read`], but also blocks on earlier reads.
     pub(crate) fn before_write(&mut self) -> Result<(), DriverError> {
-        let context = self.extent.context();
-        self.unseen.before_write(context)?;
+        let context = self.raw.context();
+        self.untracked.before_write(context)?;
         self.threads.as_mut().map_or(Ok(()), |threads| threads.write(context))
     }
 
     pub(crate) fn ordering_on(&self, stream: &CudaStream) -> Ordering {
-        let (home, context) = (&*self.extent.home, self.extent.context());
+        let (alloc_stream, context) = (&*self.raw.stream, self.raw.context());
         let has_events = context.is_managing_stream_synchronization();
-        if stream == home || !has_events && threads::follow_each_other(home, stream) {
+        if stream == alloc_stream
+            || !has_events && threads::are_implicitly_ordered(alloc_stream, stream)
+        {
             // Another handle to the context has the same default stream, but may record no events.
             let records = !has_events || stream.context().is_managing_stream_synchronization();
-            match (self.loans.is_empty(), records) {
+            match (self.shadows.is_empty(), records) {
                 (true, _) => Ordering::None,
                 (false, true) => Ordering::Events,
                 (false, false) => Ordering::Wait,
@@ -153,32 +159,32 @@ impl<T> Buffer<T> {
         }
     }
 
-    /// A kernel may be launched on any stream.
+    /// A kernel argument cannot see its launch's stream, so this assumes another stream.
     pub(crate) fn kernel_needs_events(&self) -> bool {
-        self.extent.context().is_managing_stream_synchronization() || !self.loans.is_empty()
+        self.raw.context().is_managing_stream_synchronization() || !self.shadows.is_empty()
     }
 
-    /// Puts all work so far behind the home stream, where the pool expects it, or tells the pool
-    /// of it. False if the block must not be reused.
+    /// Orders all work on the buffer before the pool's next use of its block. Returns false if
+    /// the block must not be reused.
     fn release(&mut self) -> Result<bool, DriverError> {
-        if self.home.is_in_undeclared_capture()? {
-            // The graph may use the block, and nobody will say when the graph is gone.
+        if self.alloc_stream.is_in_undeclared_capture()? {
+            // The graph may use the block, and nothing tells us when the graph is destroyed.
             return Ok(false);
         }
-        // Recalling the loans acts on the per-thread stream of this thread, which may not be home.
-        let has_loans = !self.loans.is_empty();
-        let needs_device_wait = !self.unseen.is_empty()
+        // On another thread, `wait_for_all` would make that thread's per-thread stream wait.
+        let has_shadows = !self.shadows.is_empty();
+        let needs_device_wait = !self.untracked.is_empty()
             || self.threads.as_mut().is_some_and(|threads| {
-                threads.has_work_elsewhere() || has_loans && !threads.is_home_thread()
+                threads.has_work_elsewhere() || has_shadows && !threads.is_alloc_thread()
             });
         if needs_device_wait {
-            // The pool refuses a wait that would break a capture, and can make it later.
-            let device = &self.home.whole_device;
+            // The pool refuses to synchronize during a capture. `used_on` then defers the wait.
+            let device = &self.alloc_stream.whole_device;
             let postpone = |block: &Allocation| block.used_on(device).is_ok();
             return Ok(device.synchronize().is_ok() || self.block.as_ref().is_some_and(postpone));
         }
-        if has_loans {
-            self.loans.recall(&self.extent)?;
+        if has_shadows {
+            self.shadows.wait_for_all(&self.raw)?;
         }
         Ok(true)
     }
@@ -186,22 +192,22 @@ impl<T> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        // An error left by someone else would fail our first call through cudarc, and be lost.
-        let calls_cudarc = !self.loans.is_empty() || self.threads.is_some();
-        let earlier = if calls_cudarc { self.extent.context().check_err() } else { Ok(()) };
+        // An earlier error that the context holds would fail our first call, so it is set aside.
+        let calls_cudarc = !self.shadows.is_empty() || self.threads.is_some();
+        let earlier = if calls_cudarc { self.raw.context().check_err() } else { Ok(()) };
         let released = self.release();
         if released != Ok(true) {
             std::mem::forget(self.block.take());
         }
-        self.loans = Loans::default();
-        self.extent.context().record_err(earlier.and(released));
+        self.shadows = ShadowSlices::default();
+        self.raw.context().record_err(earlier.and(released));
     }
 }
 
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Buffer")
-            .field("address", &format_args!("{:#x}", self.extent.address))
+            .field("address", &format_args!("{:#x}", self.raw.address))
             .field("len", &self.len())
             .finish()
     }

@@ -24,12 +24,12 @@
 
 mod allocator;
 mod buffer;
-mod home;
-mod loans;
 mod pinned;
+mod shadow;
+mod stream;
 mod threads;
 mod traits;
-mod unseen;
+mod untracked;
 
 pub use allocator::Allocator;
 pub use buffer::Buffer;

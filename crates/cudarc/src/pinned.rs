@@ -1,7 +1,7 @@
 //! Pinned host memory for cudarc's copies.
 //!
-//! cudarc takes a plain slice for pageable memory, which the driver has finished with when a copy
-//! returns. On pinned memory the copy goes on, so the pool is told of it here.
+//! cudarc assumes that a plain slice is pageable memory, which the driver has finished with when a
+//! copy returns. A copy of pinned memory is asynchronous, so this module records it with the pool.
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -14,7 +14,7 @@ use cudarc::driver::sys::{CUpointer_attribute, CUresult, cuPointerGetAttribute};
 use cudarc::driver::{CudaStream, DeviceRepr, DriverError, HostSlice, SyncOnDrop, ValidAsZeroBits};
 
 use crate::Error;
-use crate::home::Home;
+use crate::stream::AllocStream;
 
 /// Values in pinned host memory, from [`Allocator::alloc_pinned`](crate::Allocator::alloc_pinned):
 /// what `PinnedHostSlice<T>` is to the driver's allocator.
@@ -29,7 +29,7 @@ use crate::home::Home;
 pub struct PinnedBuffer<T> {
     block: ManuallyDrop<Allocation>,
     len: usize,
-    home: Arc<Home>,
+    alloc_stream: Arc<AllocStream>,
     /// cudarc waits for a copy on another stream, but does not tell us if that wait failed.
     was_copied_elsewhere: AtomicBool,
     values: PhantomData<T>,
@@ -40,13 +40,13 @@ impl<T: DeviceRepr + ValidAsZeroBits> PinnedBuffer<T> {
     pub(crate) fn zeroed(
         mut block: Allocation,
         len: usize,
-        home: &Arc<Home>,
+        alloc_stream: &Arc<AllocStream>,
     ) -> Result<Self, Error> {
         block.host_slice_mut::<u8>()?.fill(0);
         Ok(Self {
             block: ManuallyDrop::new(block),
             len,
-            home: Arc::clone(home),
+            alloc_stream: Arc::clone(alloc_stream),
             was_copied_elsewhere: false.into(),
             values: PhantomData,
         })
@@ -98,15 +98,17 @@ impl<T> PinnedBuffer<T> {
     /// The pool counts a stream's use of a block as a write, so even a reader waits for it.
     fn wait(&self) -> accel_device::Result<()> {
         if self.was_copied_elsewhere.load(Ordering::Relaxed) {
-            self.home.whole_device.synchronize()?;
+            self.alloc_stream.whole_device.synchronize()?;
         }
         self.block.host_slice::<u8>().map(drop)
     }
 
     /// Orders a copy on `stream`, and gives the number of values that it may touch.
     fn order<'a>(&self, stream: &'a CudaStream) -> (usize, SyncOnDrop<'a>) {
-        // `used_on` fails for another thread's per-thread stream, which is not the home stream.
-        if *stream == *self.home.cudarc && self.block.used_on(&self.home.pool).is_ok() {
+        // `used_on` fails for another thread's per-thread stream, which has the same handle as ours.
+        if *stream == *self.alloc_stream.cudarc
+            && self.block.used_on(&self.alloc_stream.pool).is_ok()
+        {
             return (self.len, ORDERED_BY_POOL);
         }
         if self.wait().is_err() {
@@ -121,12 +123,12 @@ impl<T> PinnedBuffer<T> {
 
 impl<T> Drop for PinnedBuffer<T> {
     fn drop(&mut self) {
-        // An error left by someone else would fail our call through cudarc, and be lost.
-        let earlier = self.home.cudarc.context().check_err();
-        let may_be_reused = self.home.is_capturing() == Ok(false)
+        // An earlier error that the context holds would fail our call, so it is set aside.
+        let earlier = self.alloc_stream.cudarc.context().check_err();
+        let may_be_reused = self.alloc_stream.is_capturing() == Ok(false)
             && (!*self.was_copied_elsewhere.get_mut()
-                || self.block.used_on(&self.home.whole_device).is_ok());
-        self.home.cudarc.context().record_err(earlier);
+                || self.block.used_on(&self.alloc_stream.whole_device).is_ok());
+        self.alloc_stream.cudarc.context().record_err(earlier);
         if may_be_reused {
             // SAFETY: the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.block) };

@@ -1,6 +1,6 @@
-//! Buffers of the per-thread stream, whose one handle is another stream on each thread.
+//! Buffers of the per-thread stream, whose handle means a different stream on each thread.
 //!
-//! No thread can name another's, so a buffer that changes threads waits for the whole device.
+//! No thread can wait on another's stream, so a buffer that changes threads synchronizes the device.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -19,23 +19,23 @@ pub(crate) fn is_per_thread(stream: &CudaStream) -> bool {
 }
 
 /// The driver itself keeps the legacy stream in order with per-thread streams.
-pub(crate) fn follow_each_other(one: &CudaStream, other: &CudaStream) -> bool {
+pub(crate) fn are_implicitly_ordered(one: &CudaStream, other: &CudaStream) -> bool {
     let is_built_in = |stream| is_legacy(stream) || is_per_thread(stream);
     one.context() == other.context() && is_built_in(one) && is_built_in(other)
 }
 
 /// The threads whose streams may have work on a buffer.
-pub(crate) struct Threads {
-    home: u64,
+pub(crate) struct ThreadUses {
+    allocating: u64,
     writer: u64,
-    /// Since the last write, not counting the writer.
+    /// The threads that have read since the last write, other than the writer.
     readers: Mutex<Vec<u64>>,
 }
 
-impl Threads {
+impl ThreadUses {
     pub(crate) fn new() -> Self {
-        let home = this_thread();
-        Self { home, writer: home, readers: Mutex::default() }
+        let allocating = this_thread();
+        Self { allocating, writer: allocating, readers: Mutex::default() }
     }
 
     pub(crate) fn read(&self, context: &CudaContext) -> Result<(), DriverError> {
@@ -59,13 +59,13 @@ impl Threads {
         Ok(())
     }
 
-    pub(crate) fn is_home_thread(&self) -> bool {
-        self.home == this_thread()
+    pub(crate) fn is_alloc_thread(&self) -> bool {
+        self.allocating == this_thread()
     }
 
     pub(crate) fn has_work_elsewhere(&mut self) -> bool {
         let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
-        self.writer != self.home || !readers.is_empty()
+        self.writer != self.allocating || !readers.is_empty()
     }
 }
 

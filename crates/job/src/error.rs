@@ -116,9 +116,9 @@ fn first_of(conflicts: &[Conflict]) -> String {
 
 /// Spells sorted ranks as `rank 3` or `ranks 0-2, 7`, and stays short however many there are.
 pub(crate) fn ranks(ranks: &[u32]) -> String {
-    const MOST_RUNS: usize = 16;
+    const MAX_RUNS: usize = 16;
     let mut runs = ranks.chunk_by(|rank, next| rank + 1 == *next);
-    let spelled = runs.by_ref().take(MOST_RUNS).map(|run| match run {
+    let spelled = runs.by_ref().take(MAX_RUNS).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     });
@@ -130,8 +130,8 @@ pub(crate) fn ranks(ranks: &[u32]) -> String {
     }
 }
 
-pub(crate) fn shorten(text: &str, most_chars: usize) -> String {
-    match text.char_indices().nth(most_chars) {
+pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }

@@ -1,4 +1,4 @@
-//! The way in: this process's place in its job.
+//! `Job`, the crate's entry point: this process's rank, its devices and the exchange.
 
 use std::env;
 use std::ffi::OsString;
@@ -8,7 +8,7 @@ use accel_device::{DeviceId, System};
 
 use crate::engine::Member;
 use crate::environment::{Environment, MAX_SIZE};
-use crate::launcher::{self, Binding, Place};
+use crate::launcher::{self, Binding, Placement};
 use crate::record::Record;
 use crate::roster::tf_name;
 use crate::{Engine, Error, Launcher, Result, Roster, Share};
@@ -24,7 +24,7 @@ use crate::{Engine, Error, Launcher, Result, Roster, Share};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Job {
-    place: Place,
+    place: Placement,
     environment: Environment,
 }
 
@@ -49,7 +49,7 @@ impl Job {
     {
         let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
         let environment = Environment::new(variables);
-        Ok(Self { place: Place::detect(&environment)?, environment })
+        Ok(Self { place: Placement::detect(&environment)?, environment })
     }
 
     /// A place that the caller knows, as from an MPI communicator. No launcher is looked for.
@@ -61,7 +61,7 @@ impl Job {
     pub fn new(rank: u32, size: u32) -> Result<Self> {
         check_place(rank, size, MAX_SIZE)?;
         let environment = Environment::new(env::vars_os());
-        let place = Place::new(Launcher::None, (rank, size)).with_options(&environment)?;
+        let place = Placement::new(Launcher::None, (rank, size)).with_options(&environment)?;
         Ok(Self { place, environment })
     }
 
@@ -170,7 +170,7 @@ impl Job {
             return Err(env.invalid(launcher::SIZE, why));
         };
         let member = Member { place, env, rank, size };
-        let engine = engine.settle(&member)?;
+        let engine = engine.resolve(&member)?;
         let record = Record::of(&member, self.share(system)).encode()?;
         let gathered = engine.gather(&member, record, timeout)?;
         let decode = |(rank, bytes): (u32, Vec<u8>)| Record::decode(&bytes, rank, size);

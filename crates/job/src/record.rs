@@ -26,7 +26,7 @@ pub(crate) struct Record {
     pub(crate) tf_task: Option<Text>,
     pub(crate) sharing: bool,
     pub(crate) devices: Vec<Entry>,
-    /// Why it has only the host, unless it asked for that.
+    /// Why the rank has only the host. `None` if it has accelerators, or asked for the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fallback: Option<Vec<Reason>>,
     /// Why it has no device at all.

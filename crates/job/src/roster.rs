@@ -181,7 +181,7 @@ fn fallbacks(records: &[Record]) -> impl Iterator<Item = Conflict> {
     let platforms = records.iter().flat_map(accelerators).map(|it| it.id.platform().name());
     let in_use: BTreeSet<_> = platforms.collect();
     records.iter().filter_map(move |record| {
-        // Of a rank's reasons, the one that matters is about what the others have.
+        // A rank has a reason for each platform. Report the one for the platform that others use.
         let reasons = record.fallback.iter().flatten();
         let relevant = reasons.filter(|reason| in_use.contains(reason.platform.0.as_str()));
         let reason = relevant.min_by_key(|reason| !reason.is_fault)?;
@@ -194,7 +194,7 @@ fn fallbacks(records: &[Record]) -> impl Iterator<Item = Conflict> {
     })
 }
 
-/// Ordinals say nothing: under Slurm's cgroups every rank's own GPU is `cuda:0`.
+/// Ordinals do not identify a device: under Slurm's cgroups every rank's own GPU is `cuda:0`.
 fn double_claims(records: &[Record]) -> impl Iterator<Item = Conflict> {
     let mut claims = BTreeMap::<_, Vec<&Record>>::new();
     for record in records {

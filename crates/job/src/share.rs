@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use accel_device::{Device, PlatformKind, System, Unavailable};
 
-use crate::launcher::{Binding, Place};
+use crate::launcher::{Binding, Placement};
 use crate::{Error, Result};
 
 /// A rank's own devices, from [`Job::share`](crate::Job::share).
@@ -15,7 +15,7 @@ pub struct Share {
 }
 
 impl Share {
-    pub(crate) fn of(place: &Place, system: &System) -> Result<Self> {
+    pub(crate) fn of(place: &Placement, system: &System) -> Result<Self> {
         let choice = system.choose()?;
         let own = own_part(place, choice.platform(), choice.devices().len())?;
         Ok(Self { devices: choice.devices()[own].into(), passed_over: choice.passed_over().into() })
@@ -32,7 +32,7 @@ impl Share {
     }
 }
 
-fn own_part(place: &Place, platform: PlatformKind, visible: usize) -> Result<Range<usize>> {
+fn own_part(place: &Placement, platform: PlatformKind, visible: usize) -> Result<Range<usize>> {
     let (rank, ranks) = place.local.unwrap_or((0, 1));
     let takes_all = match (platform, place.binding) {
         (PlatformKind::Cuda, Binding::PartOf(gpus)) if ranks > gpus && !place.sharing => {

@@ -1,13 +1,13 @@
-//! Holders as data.
+//! Holders as JSON.
 
 use accel_device::{Holder, Holders};
 use serde_json::{Value, json};
 
-use super::{Census, others};
+use super::{Snapshot, others};
 use crate::output::SCHEMA;
 
-pub fn census(census: &Census) -> Value {
-    let devices = census.subjects.iter().map(|(subject, holders)| {
+pub fn snapshot(snapshot: &Snapshot) -> Value {
+    let devices = snapshot.subjects.iter().map(|(subject, holders)| {
         let paths = Value::from_iter(subject.paths.iter().map(|path| path.to_string_lossy()));
         let mut object = with_holders(json!({ "id": subject.name, "paths": paths }), holders);
         if let Some(note) = subject.note() {
@@ -18,7 +18,7 @@ pub fn census(census: &Census) -> Value {
     json!({
         "schema": SCHEMA,
         "devices": Value::from_iter(devices),
-        "tpu_lock": with_holders(json!({}), &census.tpu_lock),
+        "tpu_lock": with_holders(json!({}), &snapshot.tpu_lock),
     })
 }
 

@@ -41,9 +41,9 @@ pub fn names_a_gpu(names: &[PathBuf]) -> bool {
 pub struct Subject {
     pub name: String,
     paths: Vec<PathBuf>,
-    /// The finding tells of a driver that failed, and so left the state unknown.
+    /// `Err` if the driver failed, which leaves the state unknown.
     target: Result<Target, Finding>,
-    /// A path that was there at the first look, and is no more.
+    /// The path existed at first, and has since been removed.
     is_removed: bool,
 }
 
@@ -64,7 +64,7 @@ impl Subject {
         };
         // A device that cannot be used may still be held.
         let survey = system.platform(id.platform()).survey();
-        if let Some(unknown) = Self::out_of_reach(&text, &survey) {
+        if let Some(unknown) = Self::behind_failed_driver(&text, &survey) {
             return Ok(unknown);
         }
         match survey.devices().iter().find(|device| device.id() == id) {
@@ -73,7 +73,7 @@ impl Subject {
         }
     }
 
-    fn out_of_reach(name: &str, survey: &Survey) -> Option<Self> {
+    fn behind_failed_driver(name: &str, survey: &Survey) -> Option<Self> {
         let fault = survey.findings().iter().find(|finding| {
             matches!(finding.code(), "cuda.init-timeout" | "cuda.init-crashed")
                 && finding.severity() == Severity::Error
@@ -121,20 +121,20 @@ impl From<&accel_device::Device> for Subject {
     }
 }
 
-/// One look at some subjects.
-pub struct Census {
+/// The holders of some subjects at one moment.
+pub struct Snapshot {
     pub subjects: Vec<(Subject, Holders)>,
     tpu_lock: Holders,
 }
 
-impl Census {
+impl Snapshot {
     pub fn take(system: &System, subjects: Vec<Subject>) -> anyhow::Result<Self> {
         let found = Self::search(system, &subjects)?;
         Ok(Self::new(subjects, found))
     }
 
     /// Looks at the same subjects again. A path that has gone meanwhile is free.
-    pub fn retake(self, system: &System) -> anyhow::Result<Self> {
+    pub fn refresh(self, system: &System) -> anyhow::Result<Self> {
         let mut subjects: Vec<_> = self.subjects.into_iter().map(|(subject, _)| subject).collect();
         let notice = |subjects: &mut [Subject]| {
             subjects.iter_mut().map(Subject::notice_removal).filter(|&changed| changed).count() > 0
@@ -152,7 +152,7 @@ impl Census {
         let mut targets = Vec::new();
         for subject in subjects {
             match &subject.target {
-                // The host stands in for what nobody can hold.
+                // A removed path is free. The host, which is always free, gives that answer.
                 Ok(_) if subject.is_removed => targets.push(system.device("host")?.into()),
                 Ok(target) => targets.push(target.clone()),
                 Err(_) => {}
@@ -172,7 +172,7 @@ impl Census {
     }
 }
 
-pub fn run(system: &System, args: &Args) -> anyhow::Result<Census> {
+pub fn run(system: &System, args: &Args) -> anyhow::Result<Snapshot> {
     let mut subjects = Vec::new();
     for name in &args.names {
         subjects.push(Subject::find(system, name)?);
@@ -180,12 +180,12 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Census> {
     if subjects.is_empty() {
         for platform in system.platforms().iter().filter(|it| it.kind() != PlatformKind::Host) {
             let survey = platform.survey();
-            let unknown = Subject::out_of_reach(platform.name(), &survey);
+            let unknown = Subject::behind_failed_driver(platform.name(), &survey);
             subjects.extend(unknown.or_else(|| Subject::unlisted(platform.kind(), &survey)));
             subjects.extend(survey.devices().iter().map(Subject::from));
         }
     }
-    Census::take(system, subjects)
+    Snapshot::take(system, subjects)
 }
 
 /// The holders without this command, which opens each GPU just by listing it.
@@ -193,16 +193,16 @@ pub fn others(holders: &Holders) -> impl Iterator<Item = &Holder> {
     holders.processes().iter().filter(|it| it.counts() || it.pid() != std::process::id())
 }
 
-impl Report for Census {
+impl Report for Snapshot {
     fn text(&self) -> String {
-        text::census(self)
+        text::snapshot(self)
     }
 
     fn json(&self) -> Value {
-        json::census(self)
+        json::snapshot(self)
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         None
     }
 }

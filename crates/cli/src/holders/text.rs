@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use accel_device::{ByteSize, Holder, Holders, Occupancy, Target};
 
-use super::{Census, json, others};
+use super::{Snapshot, json, others};
 use crate::output::{escape, table};
 
 type Column = (&'static str, fn(&Holder) -> Option<String>);
@@ -20,10 +20,10 @@ const COLUMNS: [Column; 7] = [
     ("COMMAND", |holder| Some(json::command(holder))),
 ];
 
-pub fn census(census: &Census) -> String {
+pub fn snapshot(snapshot: &Snapshot) -> String {
     let mut sections = Vec::new();
     let mut has_chip = false;
-    for (subject, holders) in &census.subjects {
+    for (subject, holders) in &snapshot.subjects {
         let mut title = subject.name.clone();
         if let Ok(Target::Device(device)) = &subject.target {
             has_chip |= device.tpu().is_some();
@@ -35,8 +35,8 @@ pub fn census(census: &Census) -> String {
     if sections.is_empty() {
         text += "no accelerator found; `devices list` says why\n";
     }
-    if has_chip || sections.is_empty() || census.tpu_lock.state() == Occupancy::Busy {
-        sections.push(("libtpu's lock".to_owned(), &census.tpu_lock, None));
+    if has_chip || sections.is_empty() || snapshot.tpu_lock.state() == Occupancy::Busy {
+        sections.push(("libtpu's lock".to_owned(), &snapshot.tpu_lock, None));
     }
     text.extend(
         sections.iter().map(|(title, holders, note)| section(title, holders, note.as_ref())),

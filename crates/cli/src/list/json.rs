@@ -1,4 +1,4 @@
-//! The listing as data.
+//! The listing as JSON.
 
 use accel_device::{CudaInfo, Device, Holders, TpuInfo};
 use serde_json::{Value, json};

@@ -25,7 +25,7 @@ pub struct Args {
 
 pub struct Listing {
     platforms: Vec<(PlatformKind, Survey)>,
-    /// Of the accelerators.
+    /// The holders of each accelerator.
     holders: BTreeMap<DeviceId, Holders>,
     /// `None` if a platform in `ACCEL_PLATFORMS` fails.
     default: Option<PlatformKind>,
@@ -67,7 +67,7 @@ impl Report for Listing {
         json::listing(self)
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         self.unmet.clone()
     }
 }
@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn a_tpu_host_reads_as_a_table() {
         let listing = tpu_host("ALIVE");
-        assert_eq!(listing.complaint(), None);
+        assert_eq!(listing.failure(), None);
         assert_eq!(
             listing.text(),
             r"DEVICE  NAME            MEMORY     STATE    PCI           NODES        DETAILS
@@ -124,7 +124,7 @@ default: tpu
     #[test]
     fn a_dead_chip_meets_no_requirement() {
         let listing = tpu_host("DEAD");
-        assert!(listing.complaint().unwrap().ends_with("is dead [tpu.dead]"));
+        assert!(listing.failure().unwrap().ends_with("is dead [tpu.dead]"));
         assert_eq!(listing.json()["platforms"][1]["status"], "unusable");
     }
 

@@ -7,9 +7,9 @@ use super::{demand, progress::Progress};
 
 /// A larger limit can fail where a smaller one did not, since the limit steers which pages move. So
 /// this many pages above the peak, which nearly always hold the answer, are tried one by one.
-const PAGES_IN_TURN: u64 = 64;
-/// More than any pool serves.
-const HOPELESS: u64 = 1 << 60;
+const LINEAR_SEARCH_PAGES: u64 = 64;
+/// The search gives up here, since no pool is this large.
+const MAX_LIMIT: u64 = 1 << 60;
 
 #[derive(Clone, Copy)]
 pub struct Fit {
@@ -25,7 +25,7 @@ impl Fit {
 
 /// Searches on a dry run. `None` if no limit will do.
 pub fn find(trace: &Trace) -> Result<Option<Fit>> {
-    let peak = demand::live_bytes(trace).max().unwrap_or(0).min(HOPELESS.into()) as u64;
+    let peak = demand::live_bytes(trace).max().unwrap_or(0).min(MAX_LIMIT.into()) as u64;
     let mut page = default_page(peak)?;
     loop {
         let Some(limit) = search(trace, peak, page)? else { return Ok(None) };
@@ -44,11 +44,11 @@ fn default_page(limit: u64) -> Result<u64> {
 }
 
 fn search(trace: &Trace, peak: u64, page: u64) -> Result<Option<u64>> {
-    let mut progress = Progress::new("fitting", PAGES_IN_TURN);
+    let mut progress = Progress::new("fitting", LINEAR_SEARCH_PAGES);
     let mut completes = |pages: u64| {
         let pool = Fit { limit: pages * page, page }.settings().build(DryRun::new())?;
         progress.advance(1);
-        match player::rehearse(trace, &pool)? {
+        match player::play_untimed(trace, &pool)? {
             None => Ok(true),
             Some(Stop::Failed { error: Error::OutOfMemory(_), .. } | Stop::Corrupted { .. }) => {
                 Ok(false)
@@ -61,11 +61,11 @@ fn search(trace: &Trace, peak: u64, page: u64) -> Result<Option<u64>> {
     // The answer is in `low..=high`.
     let (mut low, mut high) = (least, least);
     while !completes(high)? {
-        if high * page >= HOPELESS {
+        if high * page >= MAX_LIMIT {
             return Ok(None);
         }
         let excess = high - least;
-        (low, high) = (high + 1, high + if excess < PAGES_IN_TURN { 1 } else { excess });
+        (low, high) = (high + 1, high + if excess < LINEAR_SEARCH_PAGES { 1 } else { excess });
     }
     while low < high {
         let middle = low.midpoint(high);

@@ -1,4 +1,4 @@
-//! From a file, as people save it, to a trace.
+//! Reads a trace from a file or standard input, plain or gzipped.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> anyhow::Result<(String, Trace)> {
     decode(&name, progress.of_reading(file)).map(|trace| (name, trace))
 }
 
-/// Goes by content, since a download is often unpacked and keeps its `.gz` name.
+/// Detects gzip by content, since a download is often unpacked and keeps its `.gz` name.
 fn decode(name: &str, mut file: impl Read) -> anyhow::Result<Trace> {
     let mut start = Vec::new();
     let peeked = file.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start);

@@ -66,7 +66,7 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Replay> {
         "--verify writes to each block, but dry-run has no memory; add --device host or cuda:N"
     );
     args.plot.as_deref().map_or(Ok(()), check_plot_path)?;
-    // First, so that a typing error does not wait for a driver to start.
+    // The trace is read first, so that a typing error does not wait for a driver to start.
     let (name, trace) = input::read(&args.trace)?;
 
     let fit = args.fit.then(|| fit::find(&trace)).transpose()?;
@@ -93,7 +93,7 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Replay> {
     Replay::new(name, &trace, device, outcome, fit)
 }
 
-/// Before the replay, which may be long. The name's ending keeps a slip from overwriting a trace.
+/// Runs before the replay, which may be long. Requiring `.svg` keeps a typo from overwriting a trace.
 fn check_plot_path(path: &Path) -> anyhow::Result<()> {
     let is_svg = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
     ensure!(is_svg, "--plot writes SVG, but {} does not end in .svg", path.display());

@@ -1,4 +1,4 @@
-//! Turning a trace's events into calls on a pool, against the clock.
+//! Plays a trace's events on a pool, and times them.
 
 use std::iter;
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ pub struct Outcome {
     pub stop: Option<Stop>,
 }
 
-/// Why a replay did not go well to its end.
+/// Why a replay failed.
 pub enum Stop {
     Failed {
         event: usize,
@@ -36,7 +36,7 @@ pub enum Stop {
 }
 
 /// Plays the whole trace with no clock, and tells why it stopped if it did.
-pub fn rehearse(trace: &Trace, pool: &Pool) -> accel_device::Result<Option<Stop>> {
+pub fn play_untimed(trace: &Trace, pool: &Pool) -> accel_device::Result<Option<Stop>> {
     let mut player = Player::new(trace, pool, false)?;
     Ok(trace.events().iter().try_for_each(|&event| player.step(event)).err())
 }
@@ -65,7 +65,7 @@ pub fn play(
 
     let stats = pool.stats();
     let stop = match played {
-        // Running out of memory makes a pool move pages, so the blocks are worth checking most.
+        // A pool that runs out of memory moves pages, so the blocks are checked then too.
         Ok(()) | Err(Stop::Failed { error: Error::OutOfMemory(_), .. }) => {
             player.free_all().and(played).err()
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-const PATIENCE: Duration = Duration::from_millis(400);
+const SHOW_AFTER: Duration = Duration::from_millis(400);
 
 /// Dropping it clears the bar.
 pub struct Progress {
@@ -24,7 +24,7 @@ impl Progress {
     }
 
     pub fn advance(&mut self, steps: usize) {
-        if !self.is_due && self.bar.elapsed() > PATIENCE {
+        if !self.is_due && self.bar.elapsed() > SHOW_AFTER {
             self.is_due = true;
             // This target draws nothing unless standard error is a terminal.
             self.bar.set_draw_target(ProgressDrawTarget::stderr());

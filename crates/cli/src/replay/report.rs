@@ -1,4 +1,4 @@
-//! What a replay came to, for people and as data.
+//! The result of a replay, as text and as JSON.
 
 use accel_device::{ByteSize, Error, OutOfMemory, Trace};
 use anyhow::bail;
@@ -13,7 +13,7 @@ pub struct Replay {
     device: String,
     total_events: usize,
     outcome: Outcome,
-    /// If it was asked for, and then if any limit will do.
+    /// `None` without `--fit`, and `Some(None)` if the trace completes under no limit.
     fit: Option<Option<Fit>>,
     /// The line that allocated the block at fault, and the fault.
     fault: Option<(u32, Fault)>,
@@ -136,7 +136,7 @@ impl Report for Replay {
         object
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn failure(&self) -> Option<String> {
         let (line, fault) = self.fault.as_ref()?;
         let what = match fault {
             Fault::OutOfMemory(figures) => figures.to_string(),

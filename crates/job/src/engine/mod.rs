@@ -1,4 +1,4 @@
-//! The ways for every rank to get every rank's record.
+//! The engines: the transports over which every rank gets every rank's record.
 
 mod all_gather;
 #[cfg(all(feature = "etcd", target_os = "linux"))]
@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use self::all_gather::AllGather;
 use crate::environment::Environment;
-use crate::launcher::{self, Place, Service};
+use crate::launcher::{self, Placement, Service};
 use crate::{Error, Launcher, Result};
 
 const VARIABLE: &str = "ACCEL_JOB_ENGINE";
@@ -45,10 +45,10 @@ const GRACE: Duration = Duration::from_secs(2);
 /// let engine: accel_device_job::Engine = "https://etcd.example:2379".parse()?;
 /// # Ok::<(), accel_device_job::Error>(())
 /// ```
-pub struct Engine<'a>(Option<Route<'a>>);
+pub struct Engine<'a>(Option<Transport<'a>>);
 
-/// An engine that has been decided on.
-pub(crate) enum Route<'a> {
+/// The engine to use, once `auto` has been resolved.
+pub(crate) enum Transport<'a> {
     Alone,
     Launcher(Service),
     Etcd(String),
@@ -57,7 +57,7 @@ pub(crate) enum Route<'a> {
 
 /// A process that knows its rank and its job's size.
 pub(crate) struct Member<'a> {
-    pub(crate) place: &'a Place,
+    pub(crate) place: &'a Placement,
     pub(crate) env: &'a Environment,
     pub(crate) rank: u32,
     pub(crate) size: u32,
@@ -93,10 +93,10 @@ impl<'a> Engine<'a> {
         F: FnMut(&[u8], &mut [u8], Instant) -> Result<(), Box<dyn std::error::Error + Send + Sync>>
             + 'a,
     {
-        Self(Some(Route::AllGather(Box::new(gather))))
+        Self(Some(Transport::AllGather(Box::new(gather))))
     }
 
-    pub(crate) fn settle(self, member: &Member<'_>) -> Result<Route<'a>> {
+    pub(crate) fn resolve(self, member: &Member<'_>) -> Result<Transport<'a>> {
         let Member { place, env, .. } = member;
         let named = match (self.0, env.text(VARIABLE)) {
             (None, Some(text)) => text.parse::<Self>().map(|engine| engine.0).map_err(|why| {
@@ -104,30 +104,32 @@ impl<'a> Engine<'a> {
             })?,
             (named, _) => named,
         };
-        // Explicit settings name no engine, but their user may know of one.
+        // With an explicit rank no launcher is detected, so any engine that the user names is tried.
         let is_offered =
             |service| place.service == Some(service) || place.launcher == Launcher::None;
-        match (named, place.stray) {
-            (Some(route @ Route::AllGather(_)), _) => Ok(route),
-            (_, Some(stray)) => Err(env.invalid(
-                stray,
+        match (named, place.peer_hint) {
+            (Some(transport @ Transport::AllGather(_)), _) => Ok(transport),
+            (_, Some(peer_hint)) => Err(env.invalid(
+                peer_hint,
                 format!(
                     "suggests peers, but no known launcher set it; set {} and {}",
                     launcher::RANK,
                     launcher::SIZE
                 ),
             )),
-            (Some(Route::Launcher(service)), _) if !is_offered(service) => {
+            (Some(Transport::Launcher(service)), _) if !is_offered(service) => {
                 Err(member.no_engine(Some(service)))
             }
-            (Some(route), _) => Ok(route),
-            (None, _) if member.size == 1 => Ok(Route::Alone),
-            (None, _) => place.service.map(Route::Launcher).ok_or_else(|| member.no_engine(None)),
+            (Some(transport), _) => Ok(transport),
+            (None, _) if member.size == 1 => Ok(Transport::Alone),
+            (None, _) => {
+                place.service.map(Transport::Launcher).ok_or_else(|| member.no_engine(None))
+            }
         }
     }
 }
 
-impl Route<'_> {
+impl Transport<'_> {
     /// Every rank's record, in rank order.
     pub(crate) fn gather(
         self,
@@ -206,8 +208,8 @@ impl FromStr for Engine<'_> {
         let address = address.trim_end_matches('/');
         Ok(Self(match (scheme.to_ascii_lowercase().as_str(), address) {
             ("auto", "") => None,
-            ("pmix", "") => Some(Route::Launcher(Service::Pmix)),
-            ("pmi" | "pmi2", "") => Some(Route::Launcher(Service::Pmi)),
+            ("pmix", "") => Some(Transport::Launcher(Service::Pmix)),
+            ("pmi" | "pmi2", "") => Some(Transport::Launcher(Service::Pmi)),
             _ if text.contains('@') => {
                 return invalid(
                     "an engine's address takes no password; \
@@ -218,7 +220,7 @@ impl FromStr for Engine<'_> {
                 return invalid("an engine is one address, such as http://host:2379");
             }
             (scheme @ ("http" | "https"), _) if !address.is_empty() => {
-                Some(Route::Etcd(format!("{scheme}://{address}")))
+                Some(Transport::Etcd(format!("{scheme}://{address}")))
             }
             _ => return invalid("an engine is auto, pmix, pmi, or etcd as http://host:2379"),
         }))
@@ -228,10 +230,10 @@ impl FromStr for Engine<'_> {
 impl fmt::Debug for Engine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            None | Some(Route::Alone) => f.write_str("Engine(auto)"),
-            Some(Route::Launcher(service)) => write!(f, "Engine({service:?})"),
-            Some(Route::Etcd(url)) => write!(f, "Engine({url})"),
-            Some(Route::AllGather(_)) => f.write_str("Engine(all-gather)"),
+            None | Some(Transport::Alone) => f.write_str("Engine(auto)"),
+            Some(Transport::Launcher(service)) => write!(f, "Engine({service:?})"),
+            Some(Transport::Etcd(url)) => write!(f, "Engine({url})"),
+            Some(Transport::AllGather(_)) => f.write_str("Engine(all-gather)"),
         }
     }
 }

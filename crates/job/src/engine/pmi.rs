@@ -11,18 +11,18 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, FdFlags};
 use rustix::net::{self, RecvFlags, SendFlags};
 
-use super::store::{self, ABSENT, MAX_VALUE, Store};
+use super::store::{self, MAX_VALUE, MISSING_RANK_CAUSES, Store};
 use super::{GRACE, Member};
 use crate::error::printable;
 use crate::{Error, Result};
 
-/// Encoded, a piece leaves its whole line below 1024 characters, where servers go wrong.
-const PIECE: usize = 480;
-/// Ends a piece that is not the last.
+/// In Base64, a chunk keeps its line below 1024 characters. Servers mishandle longer lines.
+const CHUNK_BYTES: usize = 480;
+/// Ends a chunk that is not the last.
 const MORE: char = '.';
 const MAX_LINE: usize = 4096;
 
-const SPENT: &str = "PMI serves one client in a step, and an earlier exchange or MPI program has \
+const ALREADY_USED: &str = "PMI serves one client in a step, and an earlier exchange or MPI program has \
                      used it; start a new step, or use PMIx or etcd";
 
 pub(super) fn gather(
@@ -30,24 +30,24 @@ pub(super) fn gather(
     record: &[u8],
     deadline: Instant,
 ) -> Result<Vec<Vec<u8>>> {
-    static IS_SPENT: AtomicBool = AtomicBool::new(false);
-    if IS_SPENT.load(Ordering::Relaxed) {
-        return Err(Error::NoEngine(SPENT.to_owned()));
+    static IS_USED: AtomicBool = AtomicBool::new(false);
+    if IS_USED.load(Ordering::Relaxed) {
+        return Err(Error::NoEngine(ALREADY_USED.to_owned()));
     }
     let socket = inherited_socket(member)?;
-    if IS_SPENT.swap(true, Ordering::Relaxed) {
-        return Err(Error::NoEngine(SPENT.to_owned()));
+    if IS_USED.swap(true, Ordering::Relaxed) {
+        return Err(Error::NoEngine(ALREADY_USED.to_owned()));
     }
 
     let mut pmi =
-        Pmi { socket, deadline, rank: member.rank, space: String::new(), unread: Vec::new() };
+        Pmi { socket, deadline, rank: member.rank, kvs_name: String::new(), unread: Vec::new() };
     pmi.ask("init pmi_version=1 pmi_subversion=1", "response_to_init").map_err(
         |error| match error {
-            Error::Engine { cause, .. } => Error::NoEngine(format!("{SPENT} ({cause})")),
+            Error::Engine { cause, .. } => Error::NoEngine(format!("{ALREADY_USED} ({cause})")),
             other => other,
         },
     )?;
-    pmi.space = pmi.ask("get_my_kvsname", "my_kvsname")?.required("kvsname")?.to_owned();
+    pmi.kvs_name = pmi.ask("get_my_kvsname", "my_kvsname")?.required("kvsname")?.to_owned();
     let records = store::gather(&mut pmi, "accel", member.size, record);
 
     // Hydra kills a job whose rank exits without this. After a timeout a reply is still owed, and
@@ -59,7 +59,7 @@ pub(super) fn gather(
     records
 }
 
-/// The number comes from the process's own environment: a caller may not name another's descriptor.
+/// Reads `PMI_FD` from the real environment, so that safe code cannot name an arbitrary descriptor.
 #[allow(unsafe_code)]
 fn inherited_socket(member: &Member<'_>) -> Result<BorrowedFd<'static>> {
     let number = env::var("PMI_FD").ok().and_then(|text| text.trim().parse::<RawFd>().ok());
@@ -67,7 +67,7 @@ fn inherited_socket(member: &Member<'_>) -> Result<BorrowedFd<'static>> {
     let number = number.ok_or_else(|| member.no_engine(Some(crate::launcher::Service::Pmi)))?;
     // SAFETY: F_GETFD takes no pointer, and only fails on a number that is not open.
     let flags = unsafe { libc::fcntl(number, libc::F_GETFD) };
-    // What survived `exec` lacks close-on-exec, unlike whatever may have reused its number.
+    // An inherited descriptor lacks close-on-exec, unlike one that has since reused its number.
     if flags >= 0 && !FdFlags::from_bits_retain(flags as _).contains(FdFlags::CLOEXEC) {
         // SAFETY: it is open, the launcher gave it to this process for PMI, and we never close it.
         let socket = unsafe { BorrowedFd::borrow_raw(number) };
@@ -85,7 +85,7 @@ struct Pmi {
     socket: BorrowedFd<'static>,
     deadline: Instant,
     rank: u32,
-    space: String,
+    kvs_name: String,
     unread: Vec<u8>,
 }
 
@@ -93,13 +93,13 @@ impl Store for Pmi {
     const NAME: &str = "PMI";
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<()> {
-        let pieces = value.chunks(PIECE);
-        let last = pieces.len() - 1;
-        for (index, piece) in pieces.enumerate() {
-            let mut text = BASE64.encode(piece);
+        let chunks = value.chunks(CHUNK_BYTES);
+        let last = chunks.len() - 1;
+        for (index, chunk) in chunks.enumerate() {
+            let mut text = BASE64.encode(chunk);
             text.extend((index < last).then_some(MORE));
-            let Self { space, rank, .. } = self;
-            let request = format!("put kvsname={space} key={key}.{rank}.{index} value={text}");
+            let Self { kvs_name, rank, .. } = self;
+            let request = format!("put kvsname={kvs_name} key={key}.{rank}.{index} value={text}");
             self.ask(&request, "put_result")?;
         }
         Ok(())
@@ -107,9 +107,10 @@ impl Store for Pmi {
 
     fn fence(&mut self, _: &str) -> Result<()> {
         self.ask("barrier_in", "barrier_out").map(drop).map_err(|error| match error {
-            Error::Timeout { .. } => {
-                Self::gave_up(Vec::new(), format!("{ABSENT} (PMI cannot tell which)"))
-            }
+            Error::Timeout { .. } => Self::timed_out(
+                Vec::new(),
+                format!("{MISSING_RANK_CAUSES} (PMI cannot tell which)"),
+            ),
             other => other,
         })
     }
@@ -117,7 +118,7 @@ impl Store for Pmi {
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {
         let mut value = Vec::new();
         for index in 0.. {
-            let request = format!("get kvsname={} key={key}.{rank}.{index}", self.space);
+            let request = format!("get kvsname={} key={key}.{rank}.{index}", self.kvs_name);
             let reply = self.reply_to(&request, "get_result")?;
             if !reply.is_success() {
                 return Ok(None);
@@ -126,7 +127,7 @@ impl Store for Pmi {
             BASE64.decode_vec(text.trim_end_matches(MORE), &mut value).map_err(|why| {
                 Error::InvalidPeer { rank, reason: format!("it is not Base64: {why}") }
             })?;
-            if !text.ends_with(MORE) || value.len() > MAX_VALUE || index > MAX_VALUE / PIECE {
+            if !text.ends_with(MORE) || value.len() > MAX_VALUE || index > MAX_VALUE / CHUNK_BYTES {
                 break;
             }
         }
@@ -143,7 +144,7 @@ impl Pmi {
     fn reply_to(&mut self, request: &str, expected: &str) -> Result<Reply> {
         let line = self.send(format!("cmd={request}\n").as_bytes()).and_then(|()| self.read_line());
         let reply = Reply(line.map_err(|error| match error.kind() {
-            io::ErrorKind::TimedOut => Self::gave_up(Vec::new(), "the launcher does not answer"),
+            io::ErrorKind::TimedOut => Self::timed_out(Vec::new(), "the launcher does not answer"),
             _ => Self::failed(error.to_string()),
         })?);
         if reply.field("cmd") == Some(expected) { Ok(reply) } else { Err(reply.unexpected()) }
@@ -173,7 +174,7 @@ impl Pmi {
         }
     }
 
-    /// Polls, since a timeout set on the socket would reach the other processes that have it.
+    /// Polls, since a timeout set on the socket would affect the other processes that share it.
     fn when_ready<T>(
         &self,
         event: PollFlags,

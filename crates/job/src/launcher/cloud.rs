@@ -1,10 +1,10 @@
 //! Kubernetes, and GKE's TPU slices. Neither tells what else runs on this machine.
 
-use super::{Launcher, Place, host_of, is_loopback};
+use super::{Launcher, Placement, host_of, is_loopback};
 use crate::Result;
 use crate::environment::{Environment, MAX_SIZE};
 
-pub(super) fn tpu(env: &Environment) -> Result<Option<Place>> {
+pub(super) fn tpu(env: &Environment) -> Result<Option<Placement>> {
     const WORKER: &str = "TPU_WORKER_ID";
     const SLICES: &str = "MEGASCALE_NUM_SLICES";
     let Some(worker) = env.number(WORKER)? else { return Ok(None) };
@@ -32,16 +32,16 @@ pub(super) fn tpu(env: &Environment) -> Result<Option<Place>> {
     };
     let name_is_local = leader.as_ref().is_some_and(|leader| is_loopback(&host_of(leader)));
     let name = leader.map(|leader| format!("tpu.{leader}"));
-    Ok(Some(Place {
+    Ok(Some(Placement {
         hosts,
         name,
         name_is_local,
-        ..Place::new(Launcher::Tpu, (slice * per_slice + worker, size))
+        ..Placement::new(Launcher::Tpu, (slice * per_slice + worker, size))
     }))
 }
 
 /// A pod is told its index, and neither the size nor the name of its Job.
-pub(super) fn kubernetes(env: &Environment) -> Result<Option<Place>> {
+pub(super) fn kubernetes(env: &Environment) -> Result<Option<Placement>> {
     let rank = env.number("JOB_COMPLETION_INDEX")?;
-    Ok(rank.map(|_| Place { launcher: Launcher::Kubernetes, rank, ..Place::default() }))
+    Ok(rank.map(|_| Placement { launcher: Launcher::Kubernetes, rank, ..Placement::default() }))
 }

@@ -1,4 +1,4 @@
-//! Who this process is, from the environment alone.
+//! Detects the launcher and this process's rank, from the environment alone.
 //!
 //! Launchers nest, and a process inherits the variables of them all. They are asked innermost
 //! first, and the first that answers gives every field, and the engine too.
@@ -62,24 +62,24 @@ impl fmt::Display for Launcher {
 
 /// All that a launcher says of this process.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Place {
+pub(crate) struct Placement {
     pub(crate) launcher: Launcher,
     pub(crate) rank: Option<u32>,
     pub(crate) size: Option<u32>,
     /// The rank and the size on this machine.
     pub(crate) local: Option<(u32, u32)>,
     pub(crate) hosts: Vec<String>,
-    /// The same on every rank, and on no rank of another live job.
+    /// The job's name, which differs from that of every other running job.
     pub(crate) name: Option<String>,
     /// The name is unique only on this machine, which has all of the job's ranks.
     pub(crate) name_is_local: bool,
-    /// As in `/job:worker/replica:0/task:1`.
+    /// TensorFlow's name for the task, such as `/job:worker/replica:0/task:1`.
     pub(crate) tf_task: Option<String>,
     pub(crate) service: Option<Service>,
     pub(crate) binding: Binding,
     pub(crate) sharing: bool,
-    /// A variable that speaks of peers, where no launcher is known to give any.
-    pub(crate) stray: Option<&'static str>,
+    /// A variable that suggests other ranks, though the detected job has only one.
+    pub(crate) peer_hint: Option<&'static str>,
 }
 
 /// An engine that comes with the launcher.
@@ -94,13 +94,13 @@ pub(crate) enum Service {
 pub(crate) enum Binding {
     #[default]
     Undivided,
-    /// It has, and the machine's ranks have this many between them.
+    /// Divided. The machine's ranks have this many GPUs between them.
     PartOf(u32),
-    /// It has if the process sees no more than these.
+    /// Divided if the process sees at most this many GPUs.
     UpTo(u32),
 }
 
-impl Place {
+impl Placement {
     pub(crate) fn new(launcher: Launcher, (rank, size): (u32, u32)) -> Self {
         Self { launcher, rank: Some(rank), size: Some(size), ..Self::default() }
     }
@@ -118,21 +118,21 @@ impl Place {
             mpi::plain_pmi,
         ];
         let found = innermost_first.iter().find_map(|detect| detect(env).transpose());
-        found.unwrap_or_else(|| alone(env))?.or_wider(env)?.completed(env)
+        found.unwrap_or_else(|| alone(env))?.or_enclosing_job(env)?.with_overrides(env)
     }
 
-    /// A step of one task, or a TPU of one host, may be one rank of a job that something else spans.
-    fn or_wider(self, env: &Environment) -> Result<Self> {
+    /// A step of one task may be a rank under `TF_CONFIG`, and a TPU of one host under Kubernetes.
+    fn or_enclosing_job(self, env: &Environment) -> Result<Self> {
         let wider = match (self.launcher, self.size) {
             (Launcher::Slurm, Some(1)) => tf_config::detect(env)?,
             (Launcher::Tpu, Some(1)) => cloud::kubernetes(env)?,
             _ => return Ok(self),
         };
-        Ok(wider.unwrap_or_else(|| Self { stray: stray(env), ..self }))
+        Ok(wider.unwrap_or_else(|| Self { peer_hint: peer_hint(env), ..self }))
     }
 
     /// Adds the explicit settings that go with any launcher.
-    fn completed(mut self, env: &Environment) -> Result<Self> {
+    fn with_overrides(mut self, env: &Environment) -> Result<Self> {
         match self.size {
             Some(size) => env.agree(SIZE, "the launcher's size", size)?,
             None => self.size = env.count(SIZE)?,
@@ -161,24 +161,24 @@ impl Place {
     }
 }
 
-fn explicit(env: &Environment) -> Result<Option<Place>> {
+fn explicit(env: &Environment) -> Result<Option<Placement>> {
     if !env.has(RANK) {
         return Ok(None);
     }
-    Ok(env.index_of(RANK, SIZE)?.map(|world| Place::new(Launcher::None, world)))
+    Ok(env.index_of(RANK, SIZE)?.map(|world| Placement::new(Launcher::None, world)))
 }
 
-fn alone(env: &Environment) -> Result<Place> {
+fn alone(env: &Environment) -> Result<Placement> {
     if env.count(SIZE)?.is_some_and(|size| size > 1) {
         return Err(env.missing(RANK, SIZE));
     }
     let has_server = env.has("PMIX_NAMESPACE") && !slurm::is_left_over(env, "PMIX_NAMESPACE");
-    let stray = stray(env).or(has_server.then_some("PMIX_NAMESPACE"));
-    Ok(Place { local: Some((0, 1)), stray, ..Place::new(Launcher::None, (0, 1)) })
+    let peer_hint = peer_hint(env).or(has_server.then_some("PMIX_NAMESPACE"));
+    Ok(Placement { local: Some((0, 1)), peer_hint, ..Placement::new(Launcher::None, (0, 1)) })
 }
 
 /// A variable that a job of one process would not have, or not with that value.
-fn stray(env: &Environment) -> Option<&'static str> {
+fn peer_hint(env: &Environment) -> Option<&'static str> {
     let when_alone = [
         ("WORLD_SIZE", "1"),
         ("SLURM_PROCID", "0"),

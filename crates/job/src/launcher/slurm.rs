@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Binding, Launcher, Place, Service, host_list};
+use super::{Binding, Launcher, Placement, Service, host_list};
 use crate::Result;
 use crate::environment::Environment;
 
@@ -12,10 +12,10 @@ const SIZE: &str = "SLURM_STEP_NUM_TASKS";
 const NODES: &str = "SLURM_STEP_NODELIST";
 const TASKS_PER_NODE: &str = "SLURM_STEP_TASKS_PER_NODE";
 
-/// Higher ids are the interactive shell, the batch script and the like: one process each.
+/// The highest id of a real step. Higher ones are the batch script, the shell and the like.
 const LAST_ORDINARY_STEP: u32 = 0xffff_fff0;
 
-pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
+pub(super) fn detect(env: &Environment) -> Result<Option<Placement>> {
     let Some(step @ ..=LAST_ORDINARY_STEP) = env.number(STEP)? else { return Ok(None) };
     let (rank, size) = env.index_of(RANK, SIZE)?.ok_or_else(|| env.missing(RANK, STEP))?;
     let local = local_place(env, size)?;
@@ -25,7 +25,7 @@ pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
     let hosts = env.text(NODES).map(|list| host_list::expand(&list)).transpose();
     let cluster = env.text("SLURM_CLUSTER_NAME").unwrap_or_default();
     let restarts = env.number("SLURM_RESTART_COUNT")?.unwrap_or(0);
-    Ok(Some(Place {
+    Ok(Some(Placement {
         local,
         hosts: hosts.map_err(|why| env.invalid(NODES, why))?.unwrap_or_default(),
         name: env
@@ -34,12 +34,12 @@ pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
         service: service(env, step, rank, size)?,
         binding: binding(env)?,
         sharing: asks_to_share(env),
-        ..Place::new(Launcher::Slurm, (rank, size))
+        ..Placement::new(Launcher::Slurm, (rank, size))
     }))
 }
 
-/// A script that was submitted from within a step inherits that step's variables. It gives itself
-/// away as the only task of a node that they say has several.
+/// A script that was submitted from within a step inherits that step's variables. It is recognised
+/// by being the node's only task, while those variables say that the node has several.
 fn is_batch_script(env: &Environment, local: Option<(u32, u32)>) -> bool {
     let is = |name, value| env.text(name).is_some_and(|text| text == value);
     is("ENVIRONMENT", "BATCH")

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Launcher, Place, host_of, is_loopback};
+use super::{Launcher, Placement, host_of, is_loopback};
 use crate::Result;
 use crate::environment::{Environment, MAX_SIZE};
 
@@ -13,13 +13,13 @@ const VARIABLE: &str = "TF_CONFIG";
 /// The addresses of one type of task, by index.
 type Tasks<'a> = BTreeMap<u32, &'a str>;
 
-pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
+pub(super) fn detect(env: &Environment) -> Result<Option<Placement>> {
     let Some(text) = env.text(VARIABLE) else { return Ok(None) };
     let config = serde_json::from_str(&text).map_err(|why| format!("not JSON: {why}"));
     config.and_then(|config| read(&config)).map_err(|why| env.invalid(VARIABLE, why))
 }
 
-fn read(config: &Value) -> Result<Option<Place>, String> {
+fn read(config: &Value) -> Result<Option<Placement>, String> {
     if !config.is_object() {
         return Err("not a JSON object".to_owned());
     }
@@ -30,13 +30,13 @@ fn read(config: &Value) -> Result<Option<Place>, String> {
         return Err("`cluster` is not an object".to_owned());
     }
     let Some((kind, index)) = task(&config["task"])? else {
-        let client = Place { launcher: Launcher::TfConfig, ..Place::default() };
+        let client = Placement { launcher: Launcher::TfConfig, ..Placement::default() };
         return Ok((!is_empty(cluster)).then_some(client));
     };
     let tf_task = Some(format!("/job:{kind}/replica:0/task:{index}"));
     // The evaluator is a cluster of its own, whether or not `cluster` lists it.
     if kind == "evaluator" || is_empty(cluster) {
-        return Ok(Some(Place { tf_task, ..Place::new(Launcher::TfConfig, (0, 1)) }));
+        return Ok(Some(Placement { tf_task, ..Placement::new(Launcher::TfConfig, (0, 1)) }));
     }
     // A sparse cluster lists only a worker under its own index.
     if (!is_sparse || kind == "worker") && !tasks(cluster, kind)?.contains_key(&index) {
@@ -53,7 +53,8 @@ fn read(config: &Value) -> Result<Option<Place>, String> {
         "worker" => Some(index + chiefs.len() as u32),
         _ => None,
     };
-    let mut place = Place { launcher: Launcher::TfConfig, rank, tf_task, ..Place::default() };
+    let mut place =
+        Placement { launcher: Launcher::TfConfig, rank, tf_task, ..Placement::default() };
 
     let workers = tasks(cluster, "worker")?;
     let has_gaps = !workers.keys().copied().eq(0..workers.len() as u32);

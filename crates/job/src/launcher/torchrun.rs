@@ -1,12 +1,12 @@
 //! PyTorch's elastic launcher.
 
-use super::{Launcher, Place, is_loopback, local_place};
+use super::{Launcher, Placement, is_loopback, local_place};
 use crate::Result;
 use crate::environment::Environment;
 
 const RUN_ID: &str = "TORCHELASTIC_RUN_ID";
 
-pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
+pub(super) fn detect(env: &Environment) -> Result<Option<Placement>> {
     // Kubeflow sets `RANK` and `WORLD_SIZE` too, and counts pods with them.
     let has_all =
         ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"].iter().all(|it| env.has(it));
@@ -18,10 +18,10 @@ pub(super) fn detect(env: &Environment) -> Result<Option<Place>> {
     // Most runs have the id `none`, and the restart count can differ between machines.
     let run = env.text(RUN_ID).unwrap_or_default();
     let master = env.text("MASTER_ADDR").zip(env.text("MASTER_PORT"));
-    Ok(Some(Place {
+    Ok(Some(Placement {
         local: local_place(env, "LOCAL_RANK", "LOCAL_WORLD_SIZE", Some(world.1))?,
         name_is_local: master.as_ref().is_some_and(|(address, _)| is_loopback(address)),
         name: master.map(|(address, port)| format!("torchrun.{run}.{address}:{port}")),
-        ..Place::new(Launcher::Torchrun, world)
+        ..Placement::new(Launcher::Torchrun, world)
     }))
 }

@@ -11,8 +11,8 @@ const ROW_PITCH: f64 = 27.;
 const ROW_HEIGHT: f64 = 23.;
 const ROW_WIDTH: f64 = RIGHT - LEFT;
 
-/// By the least share of the trace that a block lives for.
-const LIVES: [(f64, &str, &str); 3] = [
+/// Classes of lifetime, each with the least share of the trace that its blocks live for.
+const LIFETIMES: [(f64, &str, &str); 3] = [
     (0.5, "#1f4e79", "lives over half the trace"),
     (0.01, "#4a90c9", "over 1%"),
     (0., "#f0a04b", "less"),
@@ -22,7 +22,7 @@ pub fn draw(svg: &mut Svg, snapshot: &Snapshot, is_peak: bool) {
     let Snapshot { played, stats, blocks } = snapshot;
     let moment = if is_peak { "at the peak" } else { "where the replay stopped" };
     svg.heading((LEFT, TOP - 14.), 13, &format!("Address space {moment}"));
-    let mut legend = LIVES.map(|(_, colour, meaning)| (colour, meaning)).to_vec();
+    let mut legend = LIFETIMES.map(|(_, colour, meaning)| (colour, meaning)).to_vec();
     legend.push((FAINT, "no block"));
     svg.legend((RIGHT, TOP - 14.), &legend);
 
@@ -49,7 +49,7 @@ pub fn draw(svg: &mut Svg, snapshot: &Snapshot, is_peak: bool) {
     }
     for (start, end, colour) in strips(blocks.iter().zip(offsets).map(|(block, offset)| {
         let (_, colour, _) =
-            LIVES.iter().find(|(least, ..)| block.life >= *least).unwrap_or(&LIVES[2]);
+            LIFETIMES.iter().find(|(least, ..)| block.life >= *least).unwrap_or(&LIFETIMES[2]);
         (pixels(offset), pixels(offset + block.len), *colour)
     })) {
         // A hairline parts a wide block from its neighbour.

@@ -48,7 +48,7 @@ impl Observations {
         Self { peak_at, stride, reserved: vec![(0, 0)], snapshot: None }
     }
 
-    /// The number of events played at which it next wants to look.
+    /// The number of events played at which the next sample is due.
     pub fn next_look(&self, played: usize) -> usize {
         let sample = (played + 1).next_multiple_of(self.stride);
         if played < self.peak_at { sample.min(self.peak_at) } else { sample }

@@ -25,10 +25,10 @@ pub(super) struct Gateway {
 }
 
 enum Fault {
-    Silent,
-    /// It may pass, as while the server starts or elects a leader.
-    Passing(String),
-    Final(String),
+    NoReply,
+    /// A retry may succeed, as while the server starts or elects a leader.
+    Transient(String),
+    Permanent(String),
 }
 
 impl Gateway {
@@ -97,7 +97,7 @@ impl Gateway {
         Error::Engine { engine: self.name(), cause: why.into() }
     }
 
-    pub(super) fn gave_up(&self, missing: Vec<u32>, cause: String) -> Error {
+    pub(super) fn timed_out(&self, missing: Vec<u32>, cause: String) -> Error {
         Error::Timeout { engine: self.name(), missing, cause }
     }
 
@@ -115,14 +115,14 @@ impl Gateway {
         while !self.time_left().is_zero() {
             match attempt(self) {
                 Ok(value) => return Ok(value),
-                Err(Fault::Final(why)) => return Err(self.failed(printable(&why))),
-                Err(Fault::Passing(why)) => cause = printable(&why),
-                Err(Fault::Silent) => {}
+                Err(Fault::Permanent(why)) => return Err(self.failed(printable(&why))),
+                Err(Fault::Transient(why)) => cause = printable(&why),
+                Err(Fault::NoReply) => {}
             }
             thread::sleep(pause.min(self.time_left()));
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-        Err(self.gave_up(Vec::new(), cause))
+        Err(self.timed_out(Vec::new(), cause))
     }
 
     fn post(&mut self, path: &str, request: &Value) -> Result<Body, Fault> {
@@ -145,30 +145,31 @@ impl Gateway {
             return Ok(body);
         }
         let text = body.into_with_config().limit(1 << 16).lossy_utf8(true).read_to_string()?;
-        let said: Value = serde_json::from_str(&text).unwrap_or_default();
-        let said = said["message"].as_str().or(said["error"].as_str()).unwrap_or(text.trim());
+        let message: Value = serde_json::from_str(&text).unwrap_or_default();
+        let message =
+            message["message"].as_str().or(message["error"].as_str()).unwrap_or(text.trim());
         Err(match head.status.as_u16() {
             // A token expires during a long wait.
-            401 if self.token.take().is_some() => Fault::Passing(said.to_owned()),
-            408 | 429 | 502..=504 => Fault::Passing(format!("{}: {said}", head.status)),
-            _ if said.contains("user name is empty") => {
-                Fault::Final("it wants a login; set ACCEL_ETCD_USER and ACCEL_ETCD_PASSWORD".into())
-            }
-            404 if !said.starts_with("etcdserver") => Fault::Final(format!(
+            401 if self.token.take().is_some() => Fault::Transient(message.to_owned()),
+            408 | 429 | 502..=504 => Fault::Transient(format!("{}: {message}", head.status)),
+            _ if message.contains("user name is empty") => Fault::Permanent(
+                "it wants a login; set ACCEL_ETCD_USER and ACCEL_ETCD_PASSWORD".into(),
+            ),
+            404 if !message.starts_with("etcdserver") => Fault::Permanent(format!(
                 "{}; is it the client port of etcd 3.4 or later?",
                 head.status
             )),
-            _ => Fault::Final(format!("{}: {said}", head.status)),
+            _ => Fault::Permanent(format!("{}: {message}", head.status)),
         })
     }
 
     fn cancelled(&mut self, reason: &str) -> Fault {
         // An expired token is reported as a lack of permission.
         if !reason.is_empty() && self.token.take().is_some() {
-            return Fault::Passing(reason.to_owned());
+            return Fault::Transient(reason.to_owned());
         }
         let reason = if reason.is_empty() { "its history was compacted" } else { reason };
-        Fault::Final(format!("it cancelled the watch: {reason}"))
+        Fault::Permanent(format!("it cancelled the watch: {reason}"))
     }
 
     fn time_left(&self) -> Duration {
@@ -185,7 +186,7 @@ fn read_reply(body: Body) -> Result<Reply, Fault> {
         serde_json::from_slice(&body.into_with_config().limit(MAX_REPLY).read_to_vec()?)?;
     match reply.header {
         Some(_) => Ok(reply),
-        None => Err(Fault::Final("the reply is not etcd's".to_owned())),
+        None => Err(Fault::Permanent("the reply is not etcd's".to_owned())),
     }
 }
 
@@ -196,12 +197,12 @@ fn next_message(stream: &mut impl BufRead) -> Result<Reply, Fault> {
     }
     let message = line.ends_with(b"\n").then(|| serde_json::from_slice::<Streamed>(&line));
     let reply = message.transpose()?.and_then(|message| message.result);
-    reply.ok_or_else(|| Fault::Passing("the server closed the connection".to_owned()))
+    reply.ok_or_else(|| Fault::Transient("the server closed the connection".to_owned()))
 }
 
 impl From<serde_json::Error> for Fault {
     fn from(why: serde_json::Error) -> Self {
-        Self::Final(format!("the reply is not etcd's: {why}"))
+        Self::Permanent(format!("the reply is not etcd's: {why}"))
     }
 }
 
@@ -214,19 +215,19 @@ impl From<io::Error> for Fault {
 impl From<ureq::Error> for Fault {
     fn from(why: ureq::Error) -> Self {
         let tls = |why: &dyn std::fmt::Display| {
-            Self::Final(format!(
+            Self::Permanent(format!(
                 "TLS: {why}; check the scheme, ACCEL_ETCD_CA, and ACCEL_ETCD_CERT if it wants one"
             ))
         };
         match why {
-            ureq::Error::Timeout(_) => Self::Silent,
+            ureq::Error::Timeout(_) => Self::NoReply,
             ureq::Error::Rustls(why) => tls(&why),
             ureq::Error::Io(why) if why.kind() == ErrorKind::InvalidData => tls(&why),
-            ureq::Error::Io(why) => Self::Passing(format!("cannot reach the server: {why}")),
+            ureq::Error::Io(why) => Self::Transient(format!("cannot reach the server: {why}")),
             ureq::Error::HostNotFound | ureq::Error::ConnectionFailed => {
-                Self::Passing(format!("cannot reach the server: {why}"))
+                Self::Transient(format!("cannot reach the server: {why}"))
             }
-            _ => Self::Final(why.to_string()),
+            _ => Self::Permanent(why.to_string()),
         }
     }
 }

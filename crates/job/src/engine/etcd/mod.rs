@@ -1,8 +1,8 @@
 //! An exchange over etcd, whose keys outlive the run that wrote them.
 //!
-//! Each rank writes its record to a slot of its own. A slot that exists proves nothing, but etcd
-//! numbers its writes, and a slot written *after* a given write has a writer that outlived it.
-//! So rank 0 calls the roll, and a rank answers by writing its slot again:
+//! Each rank writes its record to a slot of its own. A slot may be left from an earlier run, but
+//! etcd gives each write a revision, and a slot's writer was alive at that slot's revision.
+//! So rank 0 holds a roll call: it writes the key `call`, and each rank rewrites its slot in answer:
 //!
 //! 1. The first call ends when every rank has arrived.
 //! 2. The second shows that none of them has died while it waited.
@@ -21,17 +21,17 @@ use std::time::Instant;
 
 use self::gateway::Gateway;
 use self::wire::{KeyValue, Keys};
-use super::store::{ABSENT, nonce};
+use super::store::{MISSING_RANK_CAUSES, nonce};
 use super::{GRACE, Member};
 use crate::launcher;
 use crate::record::{boot_id, check_length};
 use crate::{Error, Result};
 
 const CALL: &[u8] = b"call";
-/// Followed by a revision.
+/// Rank 0's announcement, followed by the revision at which to read the slots.
 const DONE: &str = "done ";
 /// How long keys outlast their writer's deadline, in seconds.
-const LINGER: u64 = 60;
+const EXTRA_TTL_SECONDS: u64 = 60;
 
 pub(super) fn gather(
     url: &str,
@@ -52,15 +52,16 @@ pub(super) fn gather(
             return Err(member.env.invalid(launcher::NAME, why));
         }
     };
-    // No job's keys may lie among another's.
+    // Slashes are escaped, so that one job's prefix is never inside another's.
     let prefix = format!("accel-device/{}/", name.replace('%', "%25").replace('/', "%2F"));
 
     let mut etcd = Gateway::new(url, settings::read(member.env)?, deadline);
-    let lease =
-        etcd.grant(deadline.saturating_duration_since(Instant::now()).as_secs() + LINGER)?;
-    let mut roll = Roll { etcd, prefix, name, rank: member.rank, size: member.size, lease, record };
+    let lease = etcd
+        .grant(deadline.saturating_duration_since(Instant::now()).as_secs() + EXTRA_TTL_SECONDS)?;
+    let mut roll =
+        RollCall { etcd, prefix, name, rank: member.rank, size: member.size, lease, record };
     let arrival = roll.etcd.put(&roll.slot(roll.rank), record, lease)?;
-    match if roll.rank == 0 { roll.lead() } else { roll.follow(arrival) } {
+    match if roll.rank == 0 { roll.run_as_leader() } else { roll.run_as_follower(arrival) } {
         Ok(revision) => roll.read(revision),
         Err(timeout @ Error::Timeout { .. }) => {
             roll.etcd.deadline = deadline + GRACE;
@@ -70,20 +71,20 @@ pub(super) fn gather(
     }
 }
 
-struct Roll<'a> {
+struct RollCall<'a> {
     etcd: Gateway,
     prefix: String,
     name: &'a str,
     rank: u32,
     size: u32,
-    /// It also tells this process's writes from any other's.
+    /// The lease on our keys. It also identifies this process's writes.
     lease: i64,
     record: &'a [u8],
 }
 
-impl Roll<'_> {
-    /// Returns the revision at which the slots are the job's.
-    fn lead(&mut self) -> Result<i64> {
+impl RollCall<'_> {
+    /// Returns the revision at which every slot belongs to this run.
+    fn run_as_leader(&mut self) -> Result<i64> {
         self.call()?;
         let complete = self.call()?;
         self.write(&self.call_key(), format!("{DONE}{complete}").as_bytes())?;
@@ -108,16 +109,16 @@ impl Roll<'_> {
         Ok(latest)
     }
 
-    fn follow(&mut self, arrival: i64) -> Result<i64> {
+    fn run_as_follower(&mut self, arrival: i64) -> Result<i64> {
         let mut watch = wire::Watch::after(arrival, Keys::one(self.call_key()));
         let mut answered = arrival;
         loop {
-            let word = self.etcd.next_change(&mut watch)?;
-            if word.value == CALL && word.mod_revision > answered {
+            let update = self.etcd.next_change(&mut watch)?;
+            if update.value == CALL && update.mod_revision > answered {
                 answered = self.write(&self.slot(self.rank), self.record)?;
             }
-            let done = str::from_utf8(&word.value).ok().and_then(|text| text.strip_prefix(DONE));
-            // A roll that was complete before we came is an earlier run's.
+            let done = str::from_utf8(&update.value).ok().and_then(|text| text.strip_prefix(DONE));
+            // A roll call that ended before our first write belongs to an earlier run.
             if let Some(complete) = done.and_then(|it| it.parse().ok()).filter(|it| *it >= arrival)
             {
                 return Ok(complete);
@@ -158,20 +159,21 @@ impl Roll<'_> {
         let mut slots = wire::Pages::at(0, self.slots()).without_values();
         while let Some(page) = self.etcd.next_page(&mut slots)? {
             let answers = page.iter().filter(|slot| slot.mod_revision > call.mod_revision);
-            answers
-                .filter_map(|slot| self.rank_of(slot))
-                .for_each(|rank| _ = missing.remove(&rank));
+            for rank in answers.filter_map(|slot| self.rank_of(slot)) {
+                missing.remove(&rank);
+            }
         }
-        // A live rank 0 has a call open, and does not leave it open once all have answered.
+        // Rank 0 is missing if no call is open, or if one is still open though all have answered.
         if call.value != CALL || missing.is_empty() {
             missing.insert(0);
         }
         missing.remove(&self.rank);
-        let mut cause = format!("{ABSENT}, or does not know the job as {:?}", self.name);
+        let mut cause =
+            format!("{MISSING_RANK_CAUSES}, or does not know the job as {:?}", self.name);
         if call.mod_revision < arrival && !missing.contains(&0) {
             cause += "; rank 0 has not written since we came, so it and others may be absent too";
         }
-        Ok(self.etcd.gave_up(missing.into_iter().collect(), cause))
+        Ok(self.etcd.timed_out(missing.into_iter().collect(), cause))
     }
 
     /// Writes only while our slot is still ours: of two processes with one rank, the newer stays.

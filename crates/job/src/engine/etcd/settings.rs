@@ -26,7 +26,7 @@ pub(super) struct Settings {
     pub(super) login: Option<Login>,
 }
 
-/// It has no `Debug`, so that it cannot be logged.
+/// Does not implement `Debug`, so that the password cannot be logged.
 pub(super) struct Login {
     pub(super) user: String,
     pub(super) password: String,
@@ -101,7 +101,7 @@ fn certificates(
     Ok(Some(certificates))
 }
 
-/// Indented in a YAML file, or padded by an editor, it still means the same.
+/// Trims each line, since PEM text is often indented in YAML or padded by an editor.
 fn pem_file(env: &Environment, variable: &'static str) -> Result<Option<Vec<u8>>> {
     let tidy = |text: String| String::from_iter(text.lines().flat_map(|line| [line.trim(), "\n"]));
     Ok(file(env, variable)?.map(|text| tidy(text).into_bytes()))

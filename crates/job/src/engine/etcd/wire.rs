@@ -45,7 +45,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    /// Revision 0 is the present.
+    /// Revision 0 means the latest.
     pub(super) fn at(revision: i64, keys: Keys) -> Self {
         Self { unread: Some(keys), revision, keys_only: false }
     }

@@ -9,7 +9,7 @@ use std::{fmt, ptr, slice};
 
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_NOW};
 
-/// In place of a rank, for what is true of the whole job.
+/// `PMIX_RANK_WILDCARD`: the rank under which job-level keys are stored.
 pub(super) const WILDCARD: u32 = 0xffff_fffe;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
@@ -49,7 +49,7 @@ struct Process {
     rank: u32,
 }
 
-/// Version 2 lacks the last word.
+/// `pmix_value_t`. In version 2 it is one word shorter.
 #[repr(C)]
 struct Value {
     kind: u16,
@@ -71,7 +71,7 @@ struct Bytes {
     length: usize,
 }
 
-/// Its size differs between versions, so no call is given more than one.
+/// `pmix_info_t`. Its size differs between versions, so no call is given an array of them.
 #[repr(C)]
 struct Info {
     key: [u8; 512],

@@ -1,5 +1,5 @@
-//! PMIx. Its own timeouts are not kept by every server, and any of its calls blocks on a frozen one,
-//! so all of them are made on a thread that can be abandoned.
+//! An exchange over PMIx. Some servers ignore PMIx's timeouts, and every call blocks on a frozen
+//! server, so all calls are made on a thread that can be abandoned.
 
 mod library;
 
@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Instant;
 
 use self::library::{Client, Library, Status, WILDCARD};
-use super::store::{self, ABSENT, MAX_VALUE, Store};
+use super::store::{self, MAX_VALUE, MISSING_RANK_CAUSES, Store};
 use super::{GRACE, Member, USE_ETCD};
 use crate::launcher::Service;
 use crate::{Error, Result};
@@ -36,7 +36,7 @@ pub(super) fn gather(member: &Member<'_>, record: Vec<u8>, deadline: Instant) ->
     let records = receiver.recv_timeout(left());
     // The channel closes after `PMIx_Finalize`, without which `mpirun` fails the job.
     _ = receiver.recv_timeout(left());
-    records.unwrap_or_else(|_| Err(Pmix::gave_up(Vec::new(), "the launcher does not answer")))
+    records.unwrap_or_else(|_| Err(Pmix::timed_out(Vec::new(), "the launcher does not answer")))
 }
 
 /// Sends the outcome before it disconnects, which may block.
@@ -64,7 +64,7 @@ fn exchange(
     let mut pmix = Pmix { client, size, deadline };
     let round = pmix.unused_round();
     let records = store::gather(&mut pmix, &key_of(round), size, record);
-    _ = outcome.send(if round == 0 { records } else { records.map_err(blame_earlier_round) });
+    _ = outcome.send(if round == 0 { records } else { records.map_err(hint_at_earlier_round) });
     Ok(())
 }
 
@@ -76,7 +76,7 @@ struct Pmix {
 
 impl Pmix {
     /// The ranks on this machine, ourselves included.
-    fn neighbours(&self) -> BTreeSet<u32> {
+    fn local_peers(&self) -> BTreeSet<u32> {
         let list = self.client.get(WILDCARD, "pmix.lpeers", MAX_VALUE).ok().flatten();
         let list = String::from_utf8_lossy(list.as_deref().unwrap_or_default());
         let ranks = list.split(',').filter_map(|rank| rank.parse().ok());
@@ -85,8 +85,8 @@ impl Pmix {
         if ranks.contains(&self.client.rank()) { ranks } else { BTreeSet::new() }
     }
 
-    /// A key keeps its first value for the whole step, across programs too. Ranks that have made
-    /// the same exchanges arrive at the same new one.
+    /// A key keeps its first value for the whole step, across programs too. So each exchange
+    /// needs a new key, and ranks that have made the same exchanges pick the same one.
     fn unused_round(&self) -> u32 {
         let is_used = |&round: &u32| {
             matches!(self.client.get(self.client.rank(), &key_of(round), 0), Ok(Some(_)))
@@ -99,8 +99,8 @@ fn key_of(round: u32) -> String {
     format!("accel.round.{round}")
 }
 
-/// A rank that gave up is a round ahead of one that came late, and a fence cannot be taken back.
-fn blame_earlier_round(mut error: Error) -> Error {
+/// A fence cannot be cancelled, so a rank that timed out stays a round ahead of one that came late.
+fn hint_at_earlier_round(mut error: Error) -> Error {
     const HINT: &str = "; if an earlier exchange in this step failed, PMIx needs a new step";
     match &mut error {
         Error::Timeout { cause, .. } => *cause += HINT,
@@ -125,12 +125,15 @@ impl Store for Pmix {
         }
         let is_missing = |&rank: &u32| !matches!(self.client.get(rank, key, 0), Ok(Some(_)));
         // Until a fence is complete, the ranks of other machines all look absent.
-        let neighbours = self.neighbours();
-        let missing = neighbours.iter().copied().filter(is_missing).collect();
-        if neighbours.len() == self.size as usize {
-            return Err(Self::gave_up(missing, ABSENT));
+        let local_peers = self.local_peers();
+        let missing = local_peers.iter().copied().filter(is_missing).collect();
+        if local_peers.len() == self.size as usize {
+            return Err(Self::timed_out(missing, MISSING_RANK_CAUSES));
         }
-        Err(Self::gave_up(missing, format!("{ABSENT} (PMIx can name only those on this machine)")))
+        Err(Self::timed_out(
+            missing,
+            format!("{MISSING_RANK_CAUSES} (PMIx can name only those on this machine)"),
+        ))
     }
 
     fn get(&mut self, rank: u32, key: &str) -> Result<Option<Vec<u8>>> {

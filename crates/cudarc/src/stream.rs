@@ -1,4 +1,4 @@
-//! The stream that an allocator and its buffers belong to.
+//! The allocation stream: the one on which an allocator's buffers are allocated and reused.
 
 use std::sync::Arc;
 
@@ -8,16 +8,16 @@ use cudarc::driver::{CudaStream, DriverError, result};
 
 use crate::threads;
 
-/// One stream, as cudarc and as the pool know it.
+/// cudarc's and the pool's handles to the allocation stream.
 #[derive(Debug)]
-pub(crate) struct Home {
+pub(crate) struct AllocStream {
     pub(crate) cudarc: Arc<CudaStream>,
     pub(crate) pool: Stream,
     /// Stands for every stream of the GPU: a block that is used on it waits for them all.
     pub(crate) whole_device: Stream,
 }
 
-impl Home {
+impl AllocStream {
     pub(crate) fn is_capturing(&self) -> Result<bool, DriverError> {
         if threads::is_legacy(&self.cudarc) {
             return Ok(false);

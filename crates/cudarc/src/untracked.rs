@@ -1,4 +1,4 @@
-//! Work on a buffer that no event stands for. Whatever conflicts with it waits for the whole device.
+//! Work on a buffer for which no event was recorded. A conflicting access synchronizes the device.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,13 +11,13 @@ pub(crate) enum Access {
 }
 
 #[derive(Default)]
-pub(crate) struct Unseen {
+pub(crate) struct UntrackedWork {
     read: AtomicBool,
     write: AtomicBool,
 }
 
-impl Unseen {
-    pub(crate) fn note(&self, access: Access) {
+impl UntrackedWork {
+    pub(crate) fn mark(&self, access: Access) {
         let flag = if access == Access::Write { &self.write } else { &self.read };
         flag.store(true, Ordering::Relaxed);
     }
@@ -27,7 +27,7 @@ impl Unseen {
     }
 
     pub(crate) fn before_read(&self, context: &CudaContext) -> Result<(), DriverError> {
-        // Other readers may not have queued their work yet, so they stay noted.
+        // Other readers may not have queued their work yet, so the read flag stays set.
         if self.write.load(Ordering::Acquire) {
             context.synchronize()?;
             self.write.store(false, Ordering::Release);
