@@ -16,6 +16,13 @@ pub enum Severity {
     Error,
 }
 
+impl Severity {
+    /// A fault of one device is an error only if it leaves no device to use.
+    pub(crate) fn of_device_fault(another_is_usable: bool) -> Self {
+        if another_is_usable { Self::Warning } else { Self::Error }
+    }
+}
+
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -38,9 +38,6 @@
 
 mod cuda;
 mod device;
-mod device_holders;
-mod device_memory;
-mod diagnosis;
 mod error;
 mod finding;
 mod holders;
@@ -50,7 +47,6 @@ mod id;
 pub mod internal;
 mod memory;
 mod os;
-mod platform;
 #[cfg(all(feature = "sim", target_os = "linux"))]
 pub mod sim;
 mod size;
@@ -58,9 +54,7 @@ mod system;
 mod tpu;
 
 pub use cuda::{ComputeMode, CudaInfo, Kernel, Launch, Module};
-pub use device::Device;
-pub use device_holders::Target;
-pub use diagnosis::DriverFault;
+pub use device::{Device, PlatformStatus, Survey, Unavailable};
 pub use error::{DriverError, Error, Result};
 pub use finding::{Finding, Severity};
 pub use holders::{Hold, Holder, Holders, Occupancy};
@@ -71,7 +65,7 @@ pub use memory::{
     LabelUse, OutOfMemory, Pool, PoolBuilder, ProcessUse, Recording, Request, Slice, SliceMut,
     Source, Stats, Stream,
 };
-pub use platform::{Platform, PlatformStatus, Survey, Unavailable};
+pub use os::fault::DriverFault;
 pub use size::{ByteSize, ParseSizeError};
-pub use system::{Choice, System, SystemBuilder};
+pub use system::{Choice, Platform, System, SystemBuilder, Target};
 pub use tpu::{Claim, ClaimError, PageTable, Refusal, TpuInfo, TpuLock};

@@ -6,20 +6,17 @@ use std::sync::Arc;
 
 use accel_device_sys::cuda::{Library, LoadError};
 
-use super::driver::{self, Driver};
-use super::explain::{self, Failure};
-use super::fault;
-use super::gpu::Gpu;
+use super::diagnosis::{health, library, start};
+use super::driver::{self, Driver, Failure, Gpu};
 use super::locate::{self, Candidate, Place};
 use crate::device::Backend;
-use crate::diagnosis::severity;
 use crate::os::machine::Machine;
-use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Survey};
+use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Severity, Survey};
 
 pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
     with_library(machine, |library, path| {
         let mut survey = list(Driver::start(library, path)?, machine)?;
-        survey.findings.extend(fault::of_nvml(machine));
+        survey.findings.extend(health::nvml_fault(machine));
         Ok(survey)
     })
 }
@@ -29,7 +26,7 @@ pub(super) fn inspect(machine: &Machine) -> Vec<Finding> {
     let look = |library, path: &Path| {
         driver::version(library)?;
         let file = file_of(library).unwrap_or_else(|| path.to_owned());
-        Ok(Survey::without_devices(explain::untried(machine, &file)))
+        Ok(Survey::without_devices(start::without_init(machine, &file)))
     };
     with_library(machine, look).findings
 }
@@ -41,12 +38,12 @@ fn with_library(
 ) -> Survey {
     let candidates = locate::candidates(machine);
     if let Some(fault) = &machine.cuda_fault {
-        return Survey::without_devices(fault::of_driver(machine, candidates.first(), fault));
+        return Survey::without_devices(start::driver_fault(machine, candidates.first(), fault));
     }
     let mut attempts = candidates.iter().map(|each| (each, driver::load(&each.path)));
     let found = attempts.find(|(_, loaded)| !loaded.as_ref().is_err_and(is_absent));
     let Some((&Candidate { ref path, place }, loaded)) = found else {
-        return Survey::without_devices(explain::no_library(machine, candidates.first()));
+        return Survey::without_devices(start::no_library(machine, candidates.first()));
     };
 
     let listed = match &loaded {
@@ -55,10 +52,10 @@ fn with_library(
     };
     let mut survey = listed.unwrap_or_else(|failure| {
         let path = loaded.ok().and_then(file_of).unwrap_or_else(|| path.clone());
-        Survey::without_devices(explain::failure(machine, &Candidate { path, place }, failure))
+        Survey::without_devices(start::failure(machine, &Candidate { path, place }, failure))
     });
     if let Place::KnownFolder(folder) = place {
-        survey.findings.push(explain::off_path(folder));
+        survey.findings.push(library::off_path(folder));
     }
     survey
 }
@@ -92,11 +89,13 @@ fn list(driver: &'static Driver, machine: &Arc<Machine>) -> Result<Survey, Failu
         match describe(driver, ordinal, machine) {
             Ok(device) => survey.devices.push(device),
             // One GPU that has fallen off the bus must not hide the others.
-            Err(Error::Driver(error)) => survey.findings.push(explain::mute(id(ordinal), &error)),
+            Err(Error::Driver(error)) => {
+                survey.findings.push(health::cannot_describe(id(ordinal), &error))
+            }
             Err(error) => return Err(error.into()),
         }
     }
-    let severity = severity(!survey.devices.is_empty());
+    let severity = Severity::of_device_fault(!survey.devices.is_empty());
     survey.findings = survey.findings.into_iter().map(|it| it.with_severity(severity)).collect();
     Ok(survey)
 }

@@ -68,3 +68,11 @@ pub(super) fn describe(Function { machine, address }: Function<'_>) -> Option<De
         node: format!("/dev/nvidia{}", get("Device Minor")?.parse::<u32>().ok()?),
     })
 }
+
+/// The version of the loaded kernel module, such as `550.90.07`.
+pub(super) fn module_version(machine: &Machine) -> Option<String> {
+    let banner = machine.read("/proc/driver/nvidia/version")?;
+    let is_number = |part: &str| part.parse::<u32>().is_ok();
+    let mut words = banner.lines().next()?.split_whitespace();
+    words.find(|word| word.contains('.') && word.split('.').all(is_number)).map(str::to_owned)
+}

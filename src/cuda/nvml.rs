@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_uint};
 use std::ptr;
 
@@ -12,8 +12,8 @@ use accel_device_sys::nvml::{
 };
 
 use super::{hardware, locate};
-use crate::Hold;
 use crate::os::machine::Machine;
+use crate::{Device, Hold, ProcessUse};
 
 /// What NVML says of one GPU.
 pub(super) struct Usage {
@@ -131,4 +131,14 @@ fn clients(
             }
         }
     }
+}
+
+/// The other processes that have memory on `device`, for a pool's out-of-memory report.
+pub(super) fn other_processes(device: &Device) -> Vec<ProcessUse> {
+    let usage = device.uuid().and_then(|uuid| LazyNvml::new(device.machine()).usage(uuid).ok());
+    let clients = usage.into_iter().flat_map(|usage| usage.clients);
+    // By pid, since a process that both computes and draws is listed twice.
+    let mut by_pid: BTreeMap<_, _> = clients.map(|client| (client.pid, client.bytes)).collect();
+    by_pid.remove(&std::process::id());
+    by_pid.into_iter().map(|(pid, bytes)| ProcessUse { pid, bytes }).collect()
 }

@@ -3,6 +3,7 @@
 //! One [`Scan`] of `/proc` records every sighting of some [`File`]s. A platform then judges which
 //! sightings hold its device, adds what its kernel driver says, and so arrives at [`Holders`].
 
+mod blame;
 mod cgroup;
 mod file;
 mod holder;

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod append_list;
+pub(crate) mod fault;
 pub(crate) mod file;
 pub(crate) mod fork;
 pub(crate) mod loader;

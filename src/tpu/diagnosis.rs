@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use super::lock::LOCK_FILE;
 use super::{LockSearch, discovery};
-use crate::device_holders::Search;
-use crate::diagnosis::severity;
 use crate::os::access::{self, Denial};
 use crate::os::machine::{Environment, Machine};
+use crate::system::holders::Search;
 use crate::{Device, Finding, Holders, Occupancy, Severity, Survey};
 
 pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
@@ -35,7 +34,7 @@ pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
 /// Makes each chip's fault a warning if it spares another chip, and an error otherwise.
 pub(super) fn grade(chips: &[Device], findings: &mut Vec<Finding>) {
     let is_spared = |chip: &Device| findings.iter().all(|it| it.device() != Some(chip.id()));
-    let severity = severity(chips.iter().any(is_spared));
+    let severity = Severity::of_device_fault(chips.iter().any(is_spared));
     let is_fault = |it: &Finding| it.device().is_some() && it.severity() != Severity::Info;
     let grade = |it: Finding| if is_fault(&it) { it.with_severity(severity) } else { it };
     *findings = findings.drain(..).map(grade).collect();

@@ -13,8 +13,8 @@ use std::time::Instant;
 use super::holders::LockSearch;
 use super::os;
 use super::refusal::{ClaimError, Refusal, Refused, persist};
-use crate::device_holders::Search;
 use crate::os::fork::{Origin, PerProcess};
+use crate::system::holders::Search;
 use crate::{Error, Result, System};
 
 pub(super) const LOCK_FILE: &str = "/tmp/libtpu_lockfile";

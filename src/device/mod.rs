@@ -1,8 +1,12 @@
 //! One GPU, TPU chip or host.
 
+mod survey;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+pub use survey::{PlatformStatus, Survey, Unavailable};
 
 use crate::os::machine::{Environment, Machine};
 use crate::{CudaInfo, DeviceId, TpuInfo, cuda};

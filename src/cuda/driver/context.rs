@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallError, Library};
 
+use super::Driver;
 use super::Gpu;
 use super::capture::{CaptureGate, Declaration, OpenCapture};
-use super::driver::Driver;
 use crate::memory::Place;
 use crate::{Error, Result};
 

@@ -1,11 +1,25 @@
 //! Whether `CUDA_VISIBLE_DEVICES` explains an empty list. The driver alone applies it.
 
+use super::nodes;
+use crate::Finding;
+use crate::os::machine::Machine;
+
 pub(super) const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+
+pub(super) fn hidden(machine: &Machine) -> Option<Finding> {
+    let value = machine.environment.get_raw(VARIABLE)?;
+    let reason = why_empty(&value, nodes::accessible_gpus(machine))?;
+    let finding =
+        Finding::warning("cuda.hidden-by-env", format!("{VARIABLE}={value:?} hides every GPU"))
+            .with_evidence([reason.to_owned()])
+            .with_remedy(format!("unset {VARIABLE}, or list GPUs in it, as in 0,1"));
+    Some(finding)
+}
 
 /// Why `value` surely hides every GPU, on a machine with `gpus` of them if that is known.
 ///
 /// The list ends at its first invalid entry, and a repeated entry voids all of it.
-pub(super) fn why_empty(value: &str, gpus: Option<usize>) -> Option<&'static str> {
+fn why_empty(value: &str, gpus: Option<usize>) -> Option<&'static str> {
     let entries = || value.split(',').map(str::trim);
     let first = entries().next().unwrap_or_default();
     if value.trim().is_empty() {

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use super::gpu::module_version;
-use super::hardware::{self, WSL_LIBRARY};
 use crate::Finding;
+use crate::cuda::hardware::{self, WSL_LIBRARY, module_version};
 use crate::os::machine::Machine;
 
 const COMPAT_REMEDY: &str = "take CUDA's `compat` folder out of LD_LIBRARY_PATH and \
@@ -13,7 +12,7 @@ const UPGRADE_REMEDY: &str = "reboot, or reload the nvidia modules, if the drive
                               in a container, use the host's library and none from the image";
 
 /// What the host shows to be wrong with `library`, whose links have been followed.
-pub(super) fn fault(machine: &Machine, library: &Path) -> Option<Finding> {
+pub(super) fn conflict(machine: &Machine, library: &Path) -> Option<Finding> {
     let own = library_version(library)?;
     if machine.exists("/dev/dxg") && machine.exists(WSL_LIBRARY) {
         return (!is_in(library, "wsl")).then(|| shadows_wsl(library));

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::ptr;
 
 use super::event::CudaEvent;
-use super::queue::CudaQueue;
+use super::stream::CudaQueue;
 use crate::Result;
 use crate::memory::{Fence, Location, Place};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::capture::Declaration;
 use super::context::Context;
-use super::queue::CudaQueue;
+use super::stream::CudaQueue;
 use crate::memory::{Fence, Location, Place, Queue};
 use crate::{Error, Result};
 

@@ -7,9 +7,9 @@ use std::fmt;
 
 use accel_device_sys::cuda::{self as cu, CUdevice, CUdevice_attribute, CUuuid, CallError};
 
-use super::driver::{Driver, split_version};
-use super::hardware;
+use super::{Driver, split_version};
 use crate::Result;
+use crate::cuda::hardware;
 use crate::device::Facts;
 use crate::os::machine::Machine;
 use crate::os::pci::Function;
@@ -23,14 +23,14 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(super) fn count(driver: &Driver) -> Result<u32> {
+    pub(crate) fn count(driver: &Driver) -> Result<u32> {
         let mut count = 0;
         // SAFETY: the pointer is valid for the write.
         unsafe { driver.api()?.cuDeviceGetCount(&mut count) }?;
         Ok(count.try_into().unwrap_or(0))
     }
 
-    pub(super) fn new(driver: &'static Driver, ordinal: u32, machine: &Machine) -> Result<Self> {
+    pub(crate) fn new(driver: &'static Driver, ordinal: u32, machine: &Machine) -> Result<Self> {
         let mut handle = 0;
         // SAFETY: the pointer is valid for the write.
         unsafe { driver.api()?.cuDeviceGet(&mut handle, ordinal as c_int) }?;
@@ -43,7 +43,7 @@ impl Gpu {
             multiprocessors: number(cu::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             compute_mode: ComputeMode::new(number(cu::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?),
             cuda_version: split_version(driver.version()),
-            driver_version: module_version(machine),
+            driver_version: hardware::module_version(machine),
         };
         Ok(Self { driver, handle, ordinal, info })
     }
@@ -64,7 +64,7 @@ impl Gpu {
     }
 
     /// Only the name must be known: an integrated GPU, for one, may have no PCI address.
-    pub(super) fn facts(&self, machine: &Machine) -> Result<Facts> {
+    pub(crate) fn facts(&self, machine: &Machine) -> Result<Facts> {
         let (api, handle) = (self.driver.api()?, self.handle);
         // SAFETY: `text` passes a buffer with its length.
         let name = text(|buffer, len| unsafe { api.cuDeviceGetName(buffer, len, handle) })?;
@@ -125,14 +125,6 @@ fn spell_uuid(bytes: [u8; 16], is_mig: bool) -> String {
     let kind = if is_mig { "MIG" } else { "GPU" };
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
     [kind, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
-/// The version of the loaded kernel module, such as `550.90.07`.
-pub(super) fn module_version(machine: &Machine) -> Option<String> {
-    let banner = machine.read("/proc/driver/nvidia/version")?;
-    let is_number = |part: &str| part.parse::<u32>().is_ok();
-    let mut words = banner.lines().next()?.split_whitespace();
-    words.find(|word| word.contains('.') && word.split('.').all(is_number)).map(str::to_owned)
 }
 
 /// What is particular to a GPU.

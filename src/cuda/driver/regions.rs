@@ -1,9 +1,7 @@
-//! Pools over a GPU's memory and over pinned host memory, and their sources of regions.
+//! A GPU's memory and pinned host memory as regions, from `cuMemAlloc` and `cuMemHostAlloc`.
 
 #![allow(unsafe_code)]
 
-use std::any::Any;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::{io, ptr};
@@ -13,69 +11,10 @@ use accel_device_sys::cuda::{self as cu, CUresult, CallError, Library};
 use super::Gpu;
 use super::context::Context;
 use super::free_memory::FreeMemory;
-use super::nvml::LazyNvml;
-use super::pages::Pages;
-use super::queue::CudaQueue;
-use crate::host::HostQueue;
-use crate::memory::PoolParts;
-use crate::{Device, DriverError, Error, Pool, PoolBuilder, ProcessUse, Result, Source};
+use crate::{DriverError, Error, Result, Source};
 
 /// The driver rounds allocations up to this anyway.
 const REGION_GRANULARITY: u64 = 2 << 20;
-
-pub(crate) fn device_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> Result<Pool> {
-    let context = Context::retain(gpu)?;
-    let regions = DeviceMemory {
-        free: FreeMemory::new(device, gpu, &context)?,
-        context: Arc::clone(&context),
-        gpu: gpu.clone(),
-        capacity: device.memory_bytes(),
-        peers: Vec::new(),
-    };
-    let queue = CudaQueue::legacy(context);
-    let parts = if builder.virtual_memory && Pages::are_offered_by(gpu)? {
-        PoolParts {
-            has_few_addresses: regions.free.is_integrated(),
-            fallback: Some(Box::new(regions.clone())),
-            ..PoolParts::new(Pages::new(regions)?, queue)
-        }
-    } else {
-        PoolParts::new(regions, queue)
-    };
-    let device = device.clone();
-    builder.assemble(PoolParts {
-        process_lister: Some(Box::new(move || other_processes(&device))),
-        ..parts
-    })
-}
-
-fn other_processes(device: &Device) -> Vec<ProcessUse> {
-    let usage = device.uuid().and_then(|uuid| LazyNvml::new(device.machine()).usage(uuid).ok());
-    let clients = usage.into_iter().flat_map(|usage| usage.clients);
-    // By pid, since a process that both computes and draws is listed twice.
-    let mut by_pid: BTreeMap<_, _> = clients.map(|client| (client.pid, client.bytes)).collect();
-    by_pid.remove(&std::process::id());
-    by_pid.into_iter().map(|(pid, bytes)| ProcessUse { pid, bytes }).collect()
-}
-
-pub(crate) fn pinned_pool(builder: PoolBuilder, device: &Device, gpu: &Gpu) -> Result<Pool> {
-    let context = Context::retain(gpu)?;
-    let source = Pinned { free: FreeMemory::new(device, gpu, &context)?, context };
-    builder.assemble(PoolParts::new(source, Arc::new(HostQueue)))
-}
-
-/// Lets kernels on `peer` use the memory of `source`, present and future.
-pub(crate) fn grant_access(source: &mut dyn Any, peer: &Gpu) -> Result<()> {
-    if let Some(pages) = source.downcast_mut::<Pages>() {
-        return pages.grant(peer);
-    }
-    match source.downcast_mut::<DeviceMemory>() {
-        Some(regions) => regions.grant(peer),
-        None => {
-            Err(Error::Unsupported("only a GPU's memory can be shared with another GPU".into()))
-        }
-    }
-}
 
 /// Calls the driver for a source, in the error terms that the pool expects of one.
 pub(super) fn call<T>(
@@ -104,8 +43,8 @@ fn means_full(failure: &DriverError) -> bool {
 pub(super) struct DeviceMemory {
     pub(super) context: Arc<Context>,
     pub(super) free: FreeMemory,
-    gpu: Gpu,
-    capacity: Option<u64>,
+    pub(super) gpu: Gpu,
+    pub(super) capacity: Option<u64>,
     pub(super) peers: Vec<Arc<Context>>,
 }
 
@@ -126,7 +65,7 @@ impl DeviceMemory {
         Context::retain(peer).map(Some)
     }
 
-    fn grant(&mut self, peer: &Gpu) -> Result<()> {
+    pub(super) fn grant(&mut self, peer: &Gpu) -> Result<()> {
         let Some(peer) = self.new_peer(peer)? else { return Ok(()) };
         peer.enter_relaxed(|api| {
             // SAFETY: both contexts are retained, and zero is the only valid flag word.
@@ -175,9 +114,9 @@ unsafe impl Source for DeviceMemory {
 }
 
 /// Page-locked host memory that every GPU can reach.
-struct Pinned {
-    context: Arc<Context>,
-    free: FreeMemory,
+pub(super) struct Pinned {
+    pub(super) context: Arc<Context>,
+    pub(super) free: FreeMemory,
 }
 
 // SAFETY: the driver gives an allocation to nobody else.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::hardware::{self, Described};
-use super::{GpuSearch, discovery, fault, kernel_side};
-use crate::device_holders::Search;
-use crate::diagnosis::severity;
+use super::{health, kernel_module};
+use crate::cuda::hardware::{self, Described};
+use crate::cuda::{GpuSearch, discovery};
 use crate::os::machine::Machine;
+use crate::system::holders::Search;
 use crate::{ByteSize, ComputeMode, Device, Finding, Hold, Holders, Occupancy, Severity, Survey};
 
 pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
@@ -18,12 +18,14 @@ pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
     let gpus: Vec<_> = devices.iter().zip(Search::run_all(machine, &searches)).collect();
     let any_open = gpus.iter().any(|(gpu, holders)| exclusive(gpu, holders).is_none());
     for (gpu, holders) in &gpus {
-        let shut = exclusive(gpu, holders).map(|it| it.with_severity(severity(any_open)));
+        let shut =
+            exclusive(gpu, holders).map(|it| it.with_severity(Severity::of_device_fault(any_open)));
         let found = orphans(&gpu.id().to_string(), holders).into_iter().chain(shut);
         findings.extend(found.map(|finding| finding.with_device(gpu.id())));
     }
     // The driver offers GPUs, so whatever has the others does no harm.
-    findings.extend(kernel_side::wrong_driver(machine).map(|it| it.with_severity(Severity::Info)));
+    findings
+        .extend(kernel_module::wrong_driver(machine).map(|it| it.with_severity(Severity::Info)));
     findings
 }
 
@@ -32,7 +34,7 @@ pub(crate) fn diagnose_host(machine: &Arc<Machine>) -> Vec<Finding> {
     if findings.iter().any(|finding| finding.severity() == Severity::Error) {
         return findings;
     }
-    findings.extend(fault::of_nvml(machine));
+    findings.extend(health::nvml_fault(machine));
     let gpus = hardware::described(machine);
     let search = |gpu: &Described| Search::Gpu(GpuSearch::of_node(machine, gpu));
     let searches: Vec<_> = gpus.iter().map(search).collect();

@@ -11,7 +11,7 @@ use bytemuck::Pod;
 
 use super::Gpu;
 use super::context::{Context, Handle};
-use super::queue::CudaQueue;
+use super::stream::CudaQueue;
 use crate::memory::{Access, reach};
 use crate::{Error, Result, Slice, SliceMut, Stream};
 

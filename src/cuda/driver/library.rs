@@ -10,16 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 use std::{fmt, ptr};
 
-use accel_device_sys::cuda::{CallError, Library, LoadError};
+use accel_device_sys::cuda::{CUresult, CallError, Library, LoadError};
 
 use super::companions;
-use super::explain::Failure;
 use crate::os::append_list::AppendList;
 use crate::os::fork::Origin;
 use crate::{DriverError, Error, Result};
 
 /// CUDA 12.0, which came with driver 525, in the driver's encoding.
-pub(super) const OLDEST_VERSION: u32 = 12_000;
+pub(crate) const OLDEST_VERSION: u32 = 12_000;
 
 static DRIVERS: AppendList<Driver> = AppendList::new();
 
@@ -34,7 +33,7 @@ pub(crate) struct Driver {
 }
 
 /// Loads the library at `path`. One that has been started before is found without a lock.
-pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
+pub(crate) fn load(path: &Path) -> Result<&'static Library, LoadError> {
     match DRIVERS.iter().find(|driver| driver.path == path) {
         Some(driver) => Ok(driver.library),
         // SAFETY: the path is the driver's standard name, is in a folder where drivers are
@@ -45,7 +44,7 @@ pub(super) fn load(path: &Path) -> Result<&'static Library, LoadError> {
 }
 
 /// The library's CUDA version, if it is one that we can use. Asking leaves a process free to fork.
-pub(super) fn version(library: &'static Library) -> Result<u32, Failure> {
+pub(crate) fn version(library: &'static Library) -> Result<u32, Failure> {
     if let Some(driver) = DRIVERS.iter().find(|driver| ptr::eq(driver.library, library)) {
         driver.origin.check()?;
         return Ok(driver.version);
@@ -62,7 +61,7 @@ pub(super) fn version(library: &'static Library) -> Result<u32, Failure> {
 
 impl Driver {
     /// The driver in `library`, which came from `path`. Its first use calls `cuInit`.
-    pub(super) fn start(library: &'static Library, path: &Path) -> Result<&'static Self, Failure> {
+    pub(crate) fn start(library: &'static Library, path: &Path) -> Result<&'static Self, Failure> {
         // Two paths may lead to one library, and two threads may get here at once.
         let driver = DRIVERS.find_or_try_push(
             |driver| ptr::eq(driver.library, library),
@@ -88,7 +87,7 @@ impl Driver {
 
     /// Lets this driver compile PTX, for us and for the process's other libraries. It is left until
     /// the first context, since listing devices should not pay for it.
-    pub(super) fn load_companions(&self) {
+    pub(crate) fn load_companions(&self) {
         self.companions.call_once(|| companions::load_beside(&self.path));
     }
 
@@ -105,7 +104,7 @@ impl Driver {
 }
 
 /// Major and minor, from the driver's encoding of a CUDA version.
-pub(super) fn split_version(version: u32) -> (u32, u32) {
+pub(crate) fn split_version(version: u32) -> (u32, u32) {
     (version / 1000, version % 1000 / 10)
 }
 
@@ -126,6 +125,34 @@ impl From<CallError> for Error {
                 sticky: status.is_sticky(),
             }),
             None => Self::Unsupported(error.to_string()),
+        }
+    }
+}
+
+/// Why a library that exists gave no GPU.
+pub(crate) enum Failure {
+    /// It does not load, or lacks a function.
+    Invalid(String),
+    Stub(String),
+    TooOld {
+        version: u32,
+    },
+    /// The driver's catch-all, which also covers a missing module and a forbidden node.
+    NoDevice(String),
+    Forked,
+    Refused(DriverError),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Forked => Self::Forked,
+            Error::Driver(error) => match CUresult(error.code) {
+                CUresult::CUDA_ERROR_STUB_LIBRARY => Self::Stub(error.to_string()),
+                CUresult::CUDA_ERROR_NO_DEVICE => Self::NoDevice(error.to_string()),
+                _ => Self::Refused(error),
+            },
+            other => Self::Invalid(other.to_string()),
         }
     }
 }

@@ -1,10 +1,11 @@
-//! What the host shows to be wrong below the library: the kernel module and its nodes.
+//! Device nodes that are missing or cannot be opened.
 //!
 //! `cuInit` answers 100 to nearly all of these, so only the host can tell them apart. No node is
 //! opened, since the first open of a GPU starts it.
 
-use super::hardware;
+use super::kernel_module;
 use crate::Finding;
+use crate::cuda::hardware;
 use crate::os::access::{self, Denial};
 use crate::os::file::{self, Kind};
 use crate::os::machine::Machine;
@@ -15,60 +16,9 @@ const UVM_NODE: &str = "/dev/nvidia-uvm";
 /// The set-uid helper through which the library makes nodes and loads `nvidia_uvm` on demand.
 const HELPER: &str = "/usr/bin/nvidia-modprobe";
 
-fn is_module_loaded(machine: &Machine) -> bool {
-    ["/proc/driver/nvidia", "/sys/module/nvidia"].iter().any(|path| machine.exists(path))
-        || hardware::on_bus(machine).any(|gpu| gpu.driver().as_deref() == Some("nvidia"))
-}
-
-/// The GPUs that another kernel driver has. It is an error if that is all of them.
-pub(super) fn wrong_driver(machine: &Machine) -> Option<Finding> {
-    if hardware::needs_no_module(machine) {
-        return None;
-    }
-    let drivers: Vec<_> = hardware::on_bus(machine).filter_map(|gpu| gpu.driver()).collect();
-    let other = drivers.iter().find(|name| *name != "nvidia")?;
-    let finding = match drivers.iter().any(|name| name == "nvidia") {
-        true => Finding::info,
-        false => Finding::error,
-    };
-    let remedy = match other.as_str() {
-        "nouveau" => "blacklist nouveau in /etc/modprobe.d, rebuild the initramfs, and reboot",
-        _ => "unless it is meant for a virtual machine, unbind the GPU and load the nvidia module",
-    };
-    let summary = format!("a GPU is bound to {other}, not to nvidia");
-    let finding = finding("cuda.wrong-kernel-driver", summary);
-    Some(finding.with_evidence(hardware::evidence(machine)).with_remedy(remedy))
-}
-
-pub(super) fn no_module(machine: &Machine) -> Option<Finding> {
-    let is_unbound = hardware::on_bus(machine).next().is_some()
-        && hardware::on_bus(machine).all(|gpu| gpu.driver().is_none());
-    if !is_unbound || is_module_loaded(machine) || hardware::needs_no_module(machine) {
-        return None;
-    }
-    let unbuilt = machine.read("/proc/sys/kernel/osrelease").filter(|release| {
-        let index = machine.read(format!("/lib/modules/{release}/modules.dep"));
-        index.is_some_and(|it| !it.contains("/nvidia.ko") && !it.contains("/nvidia-current"))
-    });
-    let remedy = match unbuilt {
-        Some(_) => {
-            "build it for this kernel: install the kernel's headers, then `dkms autoinstall`"
-        }
-        None => "run `modprobe nvidia` as root on the host; if that fails, `dmesg` says why",
-    };
-    let finding =
-        Finding::error("cuda.module-not-loaded", "the nvidia kernel module is not loaded")
-            .with_evidence(hardware::evidence(machine))
-            .with_evidence(["/proc/driver/nvidia does not exist".to_owned()])
-            .with_evidence(
-                unbuilt.map(|release| format!("/lib/modules/{release} has no such module")),
-            );
-    Some(finding.with_remedy(remedy))
-}
-
 /// What is wrong with the nodes. Until `cuInit` has run, missing ones may yet be made.
-pub(super) fn nodes(machine: &Machine, after_init: bool) -> Vec<Finding> {
-    let has_module = is_module_loaded(machine) || machine.exists("/dev/nvidia0");
+pub(super) fn findings(machine: &Machine, after_init: bool) -> Vec<Finding> {
+    let has_module = kernel_module::is_loaded(machine) || machine.exists("/dev/nvidia0");
     if !has_module || hardware::needs_no_module(machine) {
         return Vec::new();
     }
@@ -93,7 +43,7 @@ pub(super) fn nodes(machine: &Machine, after_init: bool) -> Vec<Finding> {
 
 /// How many GPUs the driver would number, if that is known. A container or a scheduler's job sees
 /// them all on the bus, but the driver counts only those whose nodes open.
-pub(super) fn gpus_within_reach(machine: &Machine) -> Option<usize> {
+pub(super) fn accessible_gpus(machine: &Machine) -> Option<usize> {
     let denial = |node: &String| access::denial(&machine.path(node));
     let denials: Vec<_> = gpu_nodes(machine).iter().map(denial).collect();
     let open = denials.iter().filter(|denial| denial.is_none()).count();

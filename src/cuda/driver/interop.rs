@@ -11,7 +11,7 @@ use accel_device_sys::cuda::{self as cu, CUcontext, CUstream};
 use super::context::{Context, Handle};
 use super::event::CudaEvent;
 use super::opaque::OpaqueQueue;
-use super::queue::{CudaQueue, Kind};
+use super::stream::{CudaQueue, Kind};
 use crate::os::thread::Thread;
 use crate::{Error, Event, Pool, Result, Stream};
 

@@ -11,8 +11,8 @@ use accel_device_sys::cuda as cu;
 use super::Gpu;
 use super::context::Context;
 use super::gpu::attribute;
-use super::memory::{DeviceMemory, call};
 use super::page_flags::PageFlags;
+use super::regions::{DeviceMemory, call};
 use crate::{Error, Result, Source};
 
 /// From this many pages on, it pays to ask first whether the device has that much.

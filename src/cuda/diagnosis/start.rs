@@ -1,0 +1,167 @@
+//! Turning a failure to start the driver into findings.
+
+use std::path::Path;
+
+use accel_device_sys::cuda::CUresult;
+
+use super::{environment, health, kernel_module, library, nodes, version};
+use crate::cuda::driver::Failure;
+use crate::cuda::hardware;
+use crate::cuda::locate::{Candidate, Place};
+use crate::os::machine::Machine;
+use crate::{DriverError, DriverFault, Finding, Severity};
+
+const ASK_THE_KERNEL: &str =
+    "run `nvidia-smi`, and read what NVRM reported in the kernel log (`dmesg`)";
+
+pub(crate) fn no_library(machine: &Machine, tried: Option<&Candidate>) -> Vec<Finding> {
+    if let Some(Candidate { path, place: Place::Chosen(setting) }) = tried {
+        return vec![library::chosen_is_missing(path, setting)];
+    }
+    let gpus = hardware::evidence(machine);
+    if gpus.is_empty() {
+        return vec![no_gpu(machine).with_evidence([library::places_searched()])];
+    }
+    let mut findings = with_host(machine, Some(library::not_installed(machine, gpus)), false);
+    // The package that brings the library brings the module too.
+    findings.retain(|finding| finding.code() != "cuda.module-not-loaded");
+    findings
+}
+
+/// What the host says against a library that has not been started.
+pub(crate) fn without_init(machine: &Machine, library: &Path) -> Vec<Finding> {
+    if hardware::evidence(machine).is_empty() {
+        return vec![no_gpu(machine)];
+    }
+    with_host(machine, version::conflict(machine, library), false)
+}
+
+/// A finding about the library, among the host's, in the order in which they must be put right.
+fn with_host(machine: &Machine, library: Option<Finding>, after_init: bool) -> Vec<Finding> {
+    if hardware::evidence(machine).is_empty() {
+        return library.into_iter().collect();
+    }
+    let kernel =
+        kernel_module::wrong_driver(machine).or_else(|| kernel_module::not_loaded(machine));
+    // Without the module there are no nodes, which is no news.
+    let has_module = kernel.as_ref().is_none_or(|it| it.severity() != Severity::Error);
+    let nodes = if has_module { nodes::findings(machine, after_init) } else { Vec::new() };
+    let all = kernel.into_iter().chain(library).chain(nodes).chain(environment::hidden(machine));
+    let mut findings: Vec<_> = all.collect();
+    findings.sort_by_key(|finding| finding.severity() == Severity::Info);
+    findings
+}
+
+/// A build image often carries a stub, which harms nobody where there is no GPU.
+fn harmless_without_gpu(
+    machine: &Machine,
+    library: Option<&Candidate>,
+    finding: &Finding,
+) -> Option<Vec<Finding>> {
+    let is_chosen = library.is_some_and(|library| matches!(library.place, Place::Chosen(_)));
+    (!is_chosen && hardware::evidence(machine).is_empty())
+        .then(|| vec![no_gpu(machine), finding.clone().with_severity(Severity::Info)])
+}
+
+/// Of the host, this reads only the bus: the module's own files may hang as the driver did.
+pub(crate) fn driver_fault(
+    machine: &Machine,
+    library: Option<&Candidate>,
+    fault: &DriverFault,
+) -> Vec<Finding> {
+    let name = library.map(|library| format!("the library is {}", library.path.display()));
+    let finding = health::library_fault("the CUDA driver", fault).with_evidence(name);
+    let finding = finding.with_evidence(hardware::evidence(machine));
+    harmless_without_gpu(machine, library, &finding).unwrap_or_else(|| vec![finding])
+}
+
+pub(crate) fn failure(machine: &Machine, library: &Candidate, failure: Failure) -> Vec<Finding> {
+    let of_the_library = match failure {
+        Failure::Forked => {
+            return vec![forked("this process is a fork of the one that called cuInit")];
+        }
+        Failure::NoDevice(answer) => return no_device(machine, library, answer),
+        Failure::Refused(error) => return refused(machine, library, &error),
+        Failure::Invalid(reason) => library::invalid(library, reason),
+        Failure::Stub(answer) => library::stub(library, answer),
+        Failure::TooOld { version } => library::too_old(library, version),
+    };
+
+    harmless_without_gpu(machine, Some(library), &of_the_library)
+        .unwrap_or_else(|| with_host(machine, Some(of_the_library), false))
+}
+
+fn no_gpu(machine: &Machine) -> Finding {
+    Finding::info("cuda.no-gpu", "no NVIDIA GPU found")
+        .with_evidence([machine.bus().lacks("NVIDIA GPU")])
+}
+
+fn forked(evidence: impl Into<String>) -> Finding {
+    Finding::error("cuda.forked", "this process was forked after its parent started CUDA")
+        .with_evidence([evidence.into()])
+        .with_remedy("start workers with exec or spawn, or use CUDA only after forking")
+}
+
+fn no_device(machine: &Machine, library: &Candidate, answer: String) -> Vec<Finding> {
+    let gpus = hardware::evidence(machine);
+    if gpus.is_empty() {
+        let hidden = environment::hidden(machine).filter(|_| !machine.bus().is_readable());
+        return vec![hidden.unwrap_or_else(|| no_gpu(machine)).with_evidence([answer])];
+    }
+    let value = machine.environment.get_raw(environment::VARIABLE);
+    let unexplained =
+        Finding::error("cuda.init-failed", "there is an NVIDIA GPU, but the driver offers none")
+            .with_evidence(gpus)
+            .with_evidence(value.map(|value| format!("{}={value:?}", environment::VARIABLE)))
+            .with_remedy(ASK_THE_KERNEL);
+    // A driver that is shown no GPU stops before it makes the nodes that it would have needed.
+    let after_init = environment::hidden(machine).is_none();
+    let causes = with_host(machine, version::conflict(machine, &library.path), after_init);
+    explained(causes, unexplained, answer)
+}
+
+/// The causes, or `otherwise` if none is grave enough. The first gets the driver's answer.
+fn explained(mut causes: Vec<Finding>, otherwise: Finding, answer: String) -> Vec<Finding> {
+    let first = match causes.first() {
+        Some(first) if first.severity() != Severity::Info => causes.remove(0),
+        _ => otherwise,
+    };
+    causes.insert(0, first.with_evidence([answer]));
+    causes
+}
+
+fn refused(machine: &Machine, library: &Candidate, error: &DriverError) -> Vec<Finding> {
+    let answer = format!("{}: {error}", library.path.display());
+    let (mut cause, mut remedy) = (version::conflict(machine, &library.path), ASK_THE_KERNEL);
+    let status = CUresult(error.code);
+    match status {
+        // Another library in the parent made the call, so this one never saw it.
+        CUresult::CUDA_ERROR_NOT_INITIALIZED if error.call == "cuInit" => {
+            return vec![forked(error.to_string())];
+        }
+        CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+        | CUresult::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => {
+            cause = Some(version::mismatch(machine, &library.path));
+        }
+        CUresult::CUDA_ERROR_SYSTEM_NOT_READY => cause = Some(health::no_fabric(machine)),
+        CUresult::CUDA_ERROR_INVALID_DEVICE => {
+            cause = cause.or_else(|| environment::hidden(machine));
+            remedy = "check that CUDA_VISIBLE_DEVICES names each GPU only once";
+        }
+        CUresult::CUDA_ERROR_UNKNOWN => {
+            remedy = "reload nvidia_uvm, which a suspend can break: \
+                      `rmmod nvidia_uvm && modprobe nvidia_uvm`";
+        }
+        _ => {}
+    }
+    let after_init = cause.is_none();
+    let mut causes = with_host(machine, cause, after_init);
+    causes.dedup();
+    let unexplained = Finding::error("cuda.init-failed", error.to_string()).with_remedy(remedy);
+    // The variable cannot make the driver fail in any other way, so it must not take the blame.
+    let is_grave = |cause: &Finding| cause.severity() == Severity::Error;
+    if status != CUresult::CUDA_ERROR_INVALID_DEVICE && !causes.iter().any(is_grave) {
+        causes.insert(0, unexplained.clone());
+    }
+    explained(causes, unexplained, answer)
+}

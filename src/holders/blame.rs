@@ -1,0 +1,45 @@
+//! The finding that names the processes that hold a device.
+
+use super::{Holder, Holders, Occupancy};
+use crate::Finding;
+
+impl Holders {
+    /// Those who make it busy.
+    pub(crate) fn culprits(&self) -> Vec<&Holder> {
+        self.processes.iter().filter(|holder| holder.counts).collect()
+    }
+
+    /// Whether anyone but this process keeps it.
+    pub(crate) fn shuts_us_out(&self) -> bool {
+        let is_ours = matches!(self.culprits()[..], [only] if only.pid() == std::process::id());
+        self.state == Occupancy::Busy && !is_ours
+    }
+
+    /// A finding that `subject` is held by `culprits`, who are among these holders.
+    pub(crate) fn blame(&self, code: &'static str, subject: &str, culprits: &[&Holder]) -> Finding {
+        let who = match culprits {
+            [] => "a process that cannot be seen from here".to_owned(),
+            [only] => only.to_string(),
+            [first, rest @ ..] => format!("{first} and {} more", rest.len()),
+        };
+        let pids: String = culprits.iter().map(|holder| format!(" {}", holder.pid())).collect();
+        let remedy = match culprits {
+            [] => "run `devices holders` as root on the host, outside any container".to_owned(),
+            _ => format!("wait for the work to finish, or end it: `kill{pids}`"),
+        };
+        Finding::error(code, format!("{subject} is held by {who}"))
+            .with_evidence(culprits.iter().map(|holder| describe(holder)))
+            .with_evidence(self.notes.iter().cloned())
+            .with_remedy(remedy)
+    }
+}
+
+fn describe(holder: &Holder) -> String {
+    let ways: Vec<_> = holder.holds().iter().map(ToString::to_string).collect();
+    let places = [
+        holder.slurm_job().map(|job| format!(", in Slurm job {job}")),
+        holder.pod().map(|pod| format!(", in pod {pod}")),
+        holder.container().map(|id| format!(", in container {id:.12}")),
+    ];
+    format!("{holder}: {}{}", ways.join(" and "), String::from_iter(places.into_iter().flatten()))
+}
