@@ -2,14 +2,12 @@
 
 #![cfg(target_os = "linux")]
 
-mod support;
-
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use accel_device::{Allocation, DryRun, Pool, Stream};
-use support::rig::{Rig, simulated};
-use support::{GIB, MIB, child};
+use fixtures::rig::{Rig, simulated};
+use fixtures::{GIB, MIB, child};
 
 thread_local! {
     static HEAP_CALLS: Cell<u64> = const { Cell::new(0) };

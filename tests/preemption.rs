@@ -2,16 +2,14 @@
 
 #![cfg(target_os = "linux")]
 
-mod support;
-
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use support::rig::simulated;
-use support::{MIB, words};
+use fixtures::rig::simulated;
+use fixtures::{MIB, words};
 
 thread_local!(static CALLS_TO_NAP: Cell<Option<u32>> = const { Cell::new(None) });
 static GO: AtomicBool = AtomicBool::new(false);

@@ -6,11 +6,11 @@ use std::ptr;
 use accel_device::{Allocation, ByteSize, Pool, Stream};
 use accel_device_sys::cuda::CUdeviceptr;
 use anyhow::{Result, ensure};
+use harness::report::{Align, print_markdown};
+use harness::timing::{interleave, time};
 
 use crate::budget::Budget;
 use crate::gpu::{Gpu, MIB};
-use crate::report::{Align, print_markdown};
-use crate::timing::{interleave, time};
 
 /// Each size, and how many copies are queued before one wait.
 const BATCHES: [(u64, u32); 4] = [(4 << 10, 500), (64 << 10, 500), (4 * MIB, 32), (256 * MIB, 2)];

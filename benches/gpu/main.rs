@@ -8,22 +8,14 @@ mod copies;
 mod gpu;
 mod pages;
 mod replay;
-#[allow(dead_code, reason = "shared with another benchmark")]
-#[path = "../peers/report.rs"]
-mod report;
-#[allow(dead_code, reason = "shared with another benchmark")]
-#[path = "../peers/timing.rs"]
-mod timing;
 mod traces;
-#[allow(dead_code, reason = "shared with another benchmark")]
-#[path = "../peers/workload.rs"]
-mod workload;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
+use harness::workload;
 
 use allocators::Contender;
 use budget::Budget;

@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 use accel_device::{ByteSize, Pool};
 use anyhow::{Result, ensure};
+use harness::report::{Align, print_markdown};
+use harness::timing::time;
+use harness::workload::Workload;
 
 use crate::allocators::Ours;
 use crate::budget::Budget;
 use crate::gpu::{GIB, Gpu, MIB};
 use crate::replay::{Replay, percentile_ns};
-use crate::report::{Align, print_markdown};
-use crate::timing::time;
-use crate::workload::Workload;
 
 const PAGES: [u64; 7] = [2 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB, 128 * MIB, 512 * MIB];
 const LIMIT: u64 = 4 * GIB;

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use harness::timing::time;
+use harness::workload::{Op, Workload};
 use serde::{Deserialize, Serialize};
 
 use crate::allocators::Allocator;
 use crate::gpu::Gpu;
-use crate::timing::time;
-use crate::workload::{Op, Workload};
 
 /// The cold pass looks at the clock after this many calls.
 const STRIDE: usize = 256;

@@ -12,13 +12,13 @@ use std::{env, thread};
 use accel_device::Pool;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use harness::report::{Align, print_markdown};
+use harness::workload::Workload;
 
 use crate::allocators::{Contender, MemAlloc, MemAllocAsync, Ours, Shim, Torch};
 use crate::budget::Budget;
 use crate::gpu::{Gpu, MIB};
 use crate::replay::{Figures, measure};
-use crate::report::{Align, print_markdown};
-use crate::workload::Workload;
 
 const COLD_LIMIT: Duration = Duration::from_secs(4);
 /// It is never warm, so each of its three passes takes this long.

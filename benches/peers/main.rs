@@ -3,18 +3,15 @@
 //! `cargo xtask bench-peers` builds the peers and runs this. `docs/performance.md` has the method.
 
 mod contender;
-mod report;
 mod sections;
-mod timing;
-mod workload;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use harness::report::Report;
+use harness::workload::Traces;
 
 use contender::Roster;
-use report::Report;
 use sections::Section;
-use workload::Traces;
 
 /// Measures the pool beside XLA's and PyTorch's allocators.
 #[derive(Parser)]

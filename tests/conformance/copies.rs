@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use accel_device::Stream;
-
-use crate::support::rig::Rig;
-use crate::support::{MIB, message, words};
+use fixtures::rig::Rig;
+use fixtures::{MIB, message, words};
 
 pub fn stall(rig: &Rig, stream: &Stream) -> Option<impl Sized + use<>> {
     stall_for(rig, &[stream], Duration::from_millis(50))

@@ -5,12 +5,12 @@ use std::{ptr, thread};
 
 use accel_device::{Error, Event, Stream};
 use accel_device_sys::cuda as cu;
+use fixtures::graph::Graph;
+use fixtures::kernels::PTX;
+use fixtures::rig::Rig;
+use fixtures::{MIB, message, out_of_memory, samples, words};
 
 use crate::copies::stall;
-use crate::support::graph::Graph;
-use crate::support::kernels::PTX;
-use crate::support::rig::Rig;
-use crate::support::{MIB, message, out_of_memory, samples, words};
 
 pub fn a_kernel_runs_on_pool_memory(rig: &Rig) {
     let (pool, kernels) = (rig.pool(16 * MIB), rig.kernels().unwrap());

@@ -6,8 +6,6 @@ mod copies;
 mod cuda;
 mod memory;
 mod streams;
-#[path = "../support/mod.rs"]
-mod support;
 
 /// Declares each test with the given attributes, to be run by the `run` in scope.
 macro_rules! tests {
@@ -76,7 +74,7 @@ macro_rules! cuda_sources {
 }
 
 mod host {
-    use crate::support::rig::Rig;
+    use fixtures::rig::Rig;
 
     fn run(test: fn(&Rig)) {
         test(&Rig::host());
@@ -88,7 +86,7 @@ mod host {
 
 #[cfg(target_os = "linux")]
 mod sim {
-    use crate::support::rig::{Rig, simulated};
+    use fixtures::rig::{Rig, simulated};
 
     fn run(test: fn(&Rig)) {
         simulated(true, |rig, _| test(rig));
@@ -113,7 +111,7 @@ mod sim {
 mod machine {
     use accel_device::sim::Machine;
 
-    use crate::support::rig::{Rig, simulated_as};
+    use fixtures::rig::{Rig, simulated_as};
 
     macro_rules! machines {
         ($($module:ident: $machine:ident),* $(,)?) => {
@@ -150,7 +148,7 @@ mod machine {
 
     /// The calling thread has a green context current.
     mod green_context {
-        use crate::support::green::Green;
+        use fixtures::green::Green;
 
         fn run(test: fn(&super::Rig)) {
             super::simulated_as(super::Machine::H100, true, |rig, _| {
@@ -170,7 +168,7 @@ mod machine {
 }
 
 mod gpu {
-    use crate::support::rig::Rig;
+    use fixtures::rig::Rig;
 
     fn run(test: fn(&Rig)) {
         test(&Rig::gpu(true));

@@ -1,9 +1,8 @@
 //! The pool's promises, on memory that holds data.
 
 use accel_device::{Allocation, Pool};
-
-use crate::support::rig::Rig;
-use crate::support::{GIB, KIB, MIB, out_of_memory, samples};
+use fixtures::rig::Rig;
+use fixtures::{GIB, KIB, MIB, out_of_memory, samples};
 
 /// Writes `word` where [`samples`] looks.
 fn stamped(pool: &Pool, mut block: Allocation, word: u32) -> (Allocation, u32) {
@@ -42,7 +41,7 @@ pub fn zero_bytes_cost_nothing(rig: &Rig) {
     let stream = pool.default_stream();
     stream.upload::<u32>(&[], &mut empty).unwrap();
     stream.fill(&mut empty, 1u64).unwrap();
-    assert_eq!(empty.host_slice::<u64>().unwrap(), []);
+    assert_eq!(empty.host_slice::<u64>().unwrap(), [0u64; 0]);
     assert_eq!((pool.stats().reserved, pool.stats().live_blocks), (0, 0));
 
     let _all = pool.alloc(2 * MIB).unwrap();

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use fixtures::rig::Rig;
+use fixtures::workload::Workload;
+use fixtures::{GIB, MIB, samples};
+
 use crate::copies::{stall, stall_for};
-use crate::support::rig::Rig;
-use crate::support::workload::Workload;
-use crate::support::{GIB, MIB, samples};
 
 pub fn a_stream_is_served_by_anothers_freed_memory(rig: &Rig) {
     let pool = rig.pool(8 * MIB);

@@ -5,10 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use accel_device::{Error, Stream};
-
-use crate::support::graph::Graph;
-use crate::support::rig::simulated;
-use crate::support::{MIB, words};
+use fixtures::graph::Graph;
+use fixtures::rig::simulated;
+use fixtures::{MIB, words};
 
 #[test]
 fn a_block_that_a_forked_stream_reads_is_not_reused_within_the_graph() {
@@ -226,7 +225,7 @@ fn of_two_pools_that_begin_at_once_one_is_refused() {
 #[test]
 fn a_module_that_is_dropped_in_it_stays_loaded() {
     let sim = accel_device::sim::Sim::new();
-    let rig = crate::support::rig::Rig::on(&sim, true);
+    let rig = fixtures::rig::Rig::on(&sim, true);
     let (stream, kernels) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.kernels());
     let _capture = stream.pool().begin_capture(&stream).unwrap();
     Graph::capture(rig.driver(), &stream, || drop(kernels));

@@ -6,10 +6,9 @@ use std::{ptr, thread};
 
 use accel_device::sim::Sim;
 use accel_device::{Error, Pool, Result, Stream};
-
-use crate::support::graph::Graph;
-use crate::support::rig::Rig;
-use crate::support::{GIB, MIB};
+use fixtures::graph::Graph;
+use fixtures::rig::Rig;
+use fixtures::{GIB, MIB};
 
 const CAPTURES: usize = 1500;
 

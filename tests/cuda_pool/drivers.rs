@@ -2,9 +2,8 @@
 
 use accel_device::Pool;
 use accel_device::sim::Sim;
-
-use crate::support::rig::{Rig, simulated};
-use crate::support::{GIB, MIB, message, out_of_memory, samples};
+use fixtures::rig::{Rig, simulated};
+use fixtures::{GIB, MIB, message, out_of_memory, samples};
 
 #[test]
 fn falls_back_to_regions_without_virtual_memory() {

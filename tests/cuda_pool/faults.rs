@@ -4,11 +4,10 @@ use std::{ptr, thread};
 
 use accel_device::sim::Sim;
 use accel_device::{Error, Pool};
-
-use crate::support::kernels::Kernels;
-use crate::support::rig::{Rig, simulated};
-use crate::support::workload::Workload;
-use crate::support::{MIB, message, words};
+use fixtures::kernels::Kernels;
+use fixtures::rig::{Rig, simulated};
+use fixtures::workload::Workload;
+use fixtures::{MIB, message, words};
 
 const OUT_OF_MEMORY: u32 = 2;
 const UNKNOWN: u32 = 999;

@@ -4,10 +4,9 @@ use std::thread;
 
 use accel_device::sim::Sim;
 use accel_device::{Error, Pool, Stats, Stream};
-
-use crate::support::graph::Graph;
-use crate::support::rig::{Rig, simulated};
-use crate::support::{MIB, child};
+use fixtures::graph::Graph;
+use fixtures::rig::{Rig, simulated};
+use fixtures::{MIB, child};
 
 type Part = Box<dyn Send>;
 

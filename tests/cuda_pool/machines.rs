@@ -5,10 +5,9 @@ use std::ptr;
 use accel_device::sim::{Machine, Sim};
 use accel_device::{Allocation, Pool, Stream};
 use accel_device_sys::cuda as cu;
-
-use crate::support::green::Green;
-use crate::support::rig::{Rig, simulated_as};
-use crate::support::{GIB, MIB, message, out_of_memory};
+use fixtures::green::Green;
+use fixtures::rig::{Rig, simulated_as};
+use fixtures::{GIB, MIB, message, out_of_memory};
 
 const NOT_SUPPORTED: u32 = 801;
 

@@ -10,5 +10,3 @@ mod lifetimes;
 mod machines;
 mod peers;
 mod shared;
-#[path = "../support/mod.rs"]
-mod support;

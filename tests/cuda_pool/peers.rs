@@ -2,10 +2,9 @@
 
 use accel_device::sim::Sim;
 use accel_device::{Device, Pool, Stream};
-
-use crate::support::kernels::Kernels;
-use crate::support::rig::{Rig, simulated};
-use crate::support::{MIB, message, samples};
+use fixtures::kernels::Kernels;
+use fixtures::rig::{Rig, simulated};
+use fixtures::{MIB, message, samples};
 
 fn second_gpu(rig: &Rig, sim: &Sim) -> (Device, Pool) {
     let device = sim.system().device("cuda:1").unwrap();

@@ -2,8 +2,7 @@
 
 use accel_device::sim::Sim;
 use accel_device::{Pool, Result, System};
-
-use crate::support::{GIB, MIB, child, message};
+use fixtures::{GIB, MIB, child, message};
 
 fn pool_under(sim: &Sim, device: &str, variables: &[(&str, &str)]) -> Result<Pool> {
     let system =

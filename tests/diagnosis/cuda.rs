@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use accel_device::sim::Sim;
 use accel_device::{ComputeMode, DriverFault, Severity};
+use fixtures::child;
+use fixtures::machine::{Machine, NVIDIA};
 
-use crate::child;
 use crate::expect::{only, problems, says};
 use crate::gpu_host::GpuHost;
-use crate::machine::{Machine, NVIDIA};
 use crate::restrict::{alone, unprivileged};
 
 #[test]

@@ -2,15 +2,14 @@
 
 use accel_device::sim::Sim;
 use accel_device::{ComputeMode, Occupancy, Severity};
+use fixtures::GIB;
+use fixtures::actor::Actor;
+use fixtures::child;
+use fixtures::machine::{Machine, NVIDIA};
 
-use crate::actor::Actor;
-use crate::child;
 use crate::expect::{only, problems, says};
 use crate::gpu_host::{DRIVER_LINK, GpuHost, INFORMATION, LIBRARY};
-use crate::machine::{Machine, NVIDIA};
 use crate::restrict::{alone, blocked, unprivileged};
-
-const GIB: u64 = 1 << 30;
 
 /// haotianteng/Chiron#99
 #[test]

@@ -1,13 +1,12 @@
 //! A healthy host with one GPU, for a test to break.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 
 use accel_device::sim::{Sim, SimBuilder};
 use accel_device::{Finding, PlatformKind, Severity, System};
-
-use crate::actor::Nvml;
-use crate::machine::Machine;
+use fixtures::machine::Machine;
+use fixtures::nvml::Nvml;
 
 pub const LIBRARY: &str = "/usr/lib64/libcuda.so.1";
 pub const DRIVER_LINK: &str = "/sys/bus/pci/devices/0000:10:00.0/driver";
@@ -81,11 +80,5 @@ impl GpuHost {
         assert_eq!(causes(&by_the_host), causes(&findings), "{findings:#?}");
         assert_eq!(causes(error.findings()), causes(&findings));
         findings
-    }
-}
-
-impl Machine {
-    pub fn forbid(&self, path: &str) {
-        fs::set_permissions(self.path(path), fs::Permissions::from_mode(0o000)).unwrap();
     }
 }

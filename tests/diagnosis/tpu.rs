@@ -7,11 +7,11 @@ use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStringExt;
 
 use accel_device::{Error, PlatformKind, Severity};
+use fixtures::actor::Actor;
+use fixtures::host::{LOCK_FILE, host};
+use fixtures::machine::{GOOGLE, Machine};
 
-use crate::actor::Actor;
 use crate::expect::{only, problems, says};
-use crate::host::{LOCK_FILE, host};
-use crate::machine::{GOOGLE, Machine};
 use crate::restrict::{blocked, unprivileged};
 use crate::tpu_reports::{ACCEL, diagnose, take_lock, v3_host};
 

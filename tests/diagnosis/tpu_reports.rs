@@ -3,11 +3,11 @@
 use std::fs;
 
 use accel_device::{Finding, Severity};
+use fixtures::actor::Actor;
+use fixtures::host::{LOCK_FILE, host};
+use fixtures::machine::{GOOGLE, Machine, codes};
 
-use crate::actor::Actor;
 use crate::expect::{only, problems, says};
-use crate::host::{LOCK_FILE, host};
-use crate::machine::{GOOGLE, Machine, codes};
 use crate::restrict::unprivileged;
 
 pub const ACCEL: &str = "/sys/bus/pci/devices/0000:00:04.0/accel/accel0";

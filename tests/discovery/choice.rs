@@ -2,8 +2,7 @@
 
 use accel_device::PlatformKind::{Cuda, Host, Tpu};
 use accel_device::{Device, Error, Platform, Pool, System};
-
-use crate::machine::{GOOGLE, Machine, codes};
+use fixtures::machine::{GOOGLE, Machine, codes};
 
 fn with_a_tpu() -> Machine {
     let machine = Machine::new();

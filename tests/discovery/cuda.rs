@@ -1,8 +1,7 @@
 //! CUDA where no driver loads.
 
 use accel_device::{PlatformKind::Cuda, PlatformStatus};
-
-use crate::machine::{Machine, NVIDIA, codes};
+use fixtures::machine::{Machine, NVIDIA, codes};
 
 #[test]
 fn no_gpu_and_no_library_is_nothing_wrong() {

@@ -5,8 +5,8 @@ use std::path::Path;
 use accel_device::PlatformKind::Cuda;
 use accel_device::sim::{Sim, SimBuilder};
 use accel_device::{ComputeMode, Error, PlatformStatus, Survey};
-
-use crate::machine::{Machine, codes};
+use fixtures::child;
+use fixtures::machine::{Machine, codes};
 
 const BANNER: &str = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.95.05  \
                       Release Build\nGCC version:  gcc version 12.3.0";
@@ -168,20 +168,12 @@ fn a_forked_child_is_told_so_and_leaves_the_driver_alone() {
         let system = sim.system();
         assert_eq!(system.device("cuda:0").is_ok(), code == 0);
 
-        // SAFETY: the child takes no lock but the heap's and the loader's, which libc resets, and
-        // leaves without returning into the test harness.
-        let child = unsafe { libc::fork() };
-        if child == 0 {
-            let was_told = matches!(
+        let status = child::run(|| {
+            assert!(matches!(
                 system.device("cuda:0"),
                 Err(Error::Unavailable(why)) if codes(why.findings()) == ["cuda.forked"]
-            );
-            // SAFETY: `_exit` is always safe to call.
-            unsafe { libc::_exit(i32::from(!was_told)) };
-        }
-        let mut status = -1;
-        // SAFETY: the pointer is valid for the write.
-        assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+            ));
+        });
         assert_eq!((status, sim.calls_after_fork()), (0, 0));
     }
 }

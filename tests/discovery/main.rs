@@ -5,5 +5,4 @@
 mod choice;
 mod cuda;
 mod driver;
-mod machine;
 mod tpu;

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use accel_device::{Error, PlatformKind::Tpu, PlatformStatus, Severity, Survey};
-
-use crate::machine::{GOOGLE, Machine, NVIDIA, codes};
+use fixtures::machine::{GOOGLE, Machine, NVIDIA, codes};
 
 const V5E: u16 = 0x0063;
 

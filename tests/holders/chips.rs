@@ -5,10 +5,9 @@ use std::path::Path;
 use accel_device::Hold::{Descriptor, Mapping, Owner};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::PlatformKind;
-
-use crate::actor::Actor;
-use crate::host::{accel_host, assert_notes, has_host_pids, holds, host, pids, vfio_host};
-use crate::machine::GOOGLE;
+use fixtures::actor::Actor;
+use fixtures::host::{accel_host, assert_notes, has_host_pids, holds, host, pids, vfio_host};
+use fixtures::machine::GOOGLE;
 
 #[test]
 fn only_a_writer_holds_an_accel_node() {
@@ -23,7 +22,7 @@ fn only_a_writer_holds_an_accel_node() {
     host.set_owner(writer.pid);
     let all = host.system(&[]).holders([host.chip(0), host.chip(1)]).unwrap();
     assert_eq!((all[0].state(), holds(&all[0])), (Busy, vec![(writer.pid, vec![Mapping, Owner])]));
-    assert_eq!(pids(&all[1]), []);
+    assert_eq!(pids(&all[1]), [0u32; 0]);
 }
 
 #[test]
@@ -53,7 +52,7 @@ fn a_reader_holds_a_vfio_group() {
     let _looker = Actor::start("path @", host.path("/dev/vfio/2"));
     let reader = Actor::start("read @", host.path("/dev/vfio/2"));
     assert_eq!(pids(&host.chip(1).holders()), [reader.pid]);
-    assert_eq!(pids(&host.chip(0).holders()), []);
+    assert_eq!(pids(&host.chip(0).holders()), [0u32; 0]);
 }
 
 #[test]

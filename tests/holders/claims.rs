@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use accel_device::{Claim, Error, Refusal, System};
-
-use crate::actor::Actor;
-use crate::host::{accel_host, pids, refused, vfio_host};
+use fixtures::actor::Actor;
+use fixtures::host::{accel_host, pids, refused, vfio_host};
 
 #[test]
 fn a_claim_excludes_this_process_too_and_does_not_survive_exec() {

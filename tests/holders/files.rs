@@ -9,10 +9,9 @@ use std::{fs, thread};
 
 use accel_device::Hold::{Descriptor, Lock, Mapping};
 use accel_device::{Occupancy, System};
+use fixtures::actor::Actor;
+use fixtures::host::{holders_of, holds, pids};
 use tempfile::TempDir;
-
-use crate::actor::Actor;
-use crate::host::{holders_of, holds, pids};
 
 fn file(name: &[u8]) -> (TempDir, PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -38,7 +37,7 @@ fn every_way_of_holding_is_found() {
         assert_eq!(holds(&holders), [(actor.pid, expected.to_vec())], "{steps}");
         assert_eq!(holders.state(), Occupancy::Busy);
         drop(actor);
-        assert_eq!(pids(&holders_of(&path)), [], "{steps}");
+        assert_eq!(pids(&holders_of(&path)), [0u32; 0], "{steps}");
     }
 }
 

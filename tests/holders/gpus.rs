@@ -6,12 +6,12 @@ use accel_device::Hold::{Compute, Descriptor, Graphics, Orphan};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::sim::Sim;
 use accel_device::{Holder, Holders};
+use fixtures::GIB;
+use fixtures::actor::Actor;
+use fixtures::host::{assert_notes, holds, host};
+use fixtures::machine::Machine;
+use fixtures::nvml::Nvml;
 
-use crate::actor::{Actor, Nvml};
-use crate::host::{assert_notes, holds, host};
-use crate::machine::Machine;
-
-const GIB: u64 = 1 << 30;
 /// Above the kernel's highest.
 const NO_PID: u32 = 5_000_000;
 

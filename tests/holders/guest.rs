@@ -8,10 +8,10 @@ use accel_device::Occupancy::{Busy, Free};
 use accel_device::{Claim, Refusal};
 use accel_device_sys::tpu::Chip;
 use accel_device_sys::vfio::Group;
+use fixtures::actor::Actor;
+use fixtures::host::{accel_host, holds, pids, refused, vfio_host};
 
-use crate::actor::Actor;
 use crate::cuse;
-use crate::host::{accel_host, holds, pids, refused, vfio_host};
 
 fn require_guest() {
     assert!(env::var_os("ACCEL_GUEST").is_some(), "run `cargo xtask tpu-check guest` instead");

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use accel_device::Hold::{Descriptor, Lock};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::{Refusal, Target};
-
-use crate::actor::Actor;
-use crate::host::{LOCK_FILE, has_host_pids, holds, host, lock_holders, pids, refused};
-use crate::machine::Machine;
+use fixtures::actor::Actor;
+use fixtures::host::{LOCK_FILE, has_host_pids, holds, host, lock_holders, pids, refused};
+use fixtures::machine::Machine;
 
 const AS_LIBTPU: &str = "write @ posix-lock";
 

@@ -4,17 +4,12 @@
 
 #![cfg(target_os = "linux")]
 
-mod actor;
 mod chips;
 mod claims;
 mod cuse;
 mod files;
 mod gpus;
 mod guest;
-mod host;
 mod lock;
-#[allow(dead_code)]
-#[path = "../discovery/machine.rs"]
-mod machine;
 mod peers;
 mod root;

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use accel_device::{PlatformKind, Refusal, System};
+use fixtures::actor::Actor;
+use fixtures::host::{accel_host, lock_holders, pids, refused, vfio_host};
 
-use crate::actor::Actor;
-use crate::host::{accel_host, lock_holders, pids, refused, vfio_host};
 use crate::root::run;
 
 /// libtpu would otherwise call a cloud's metadata server, and we would cover the real `/dev`.

@@ -10,9 +10,8 @@ use std::thread;
 use accel_device::Hold::{Descriptor, Lock, Mapping, Owner};
 use accel_device::Occupancy::{Busy, Free, Unknown};
 use accel_device::Refusal;
-
-use crate::actor::Actor;
-use crate::host::*;
+use fixtures::actor::Actor;
+use fixtures::host::*;
 
 /// Runs `look` on a thread that has given up root.
 fn as_nobody<T: Send>(look: impl FnOnce() -> T + Send) -> T {

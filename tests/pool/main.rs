@@ -7,5 +7,3 @@ mod settings;
 mod shortage;
 mod source;
 mod statistics;
-#[path = "../support/mod.rs"]
-mod support;

@@ -1,8 +1,7 @@
 //! Freeing by address.
 
 use accel_device::{AddressFault, DryRun, Error, Pool};
-
-use crate::support::{MIB, message};
+use fixtures::{MIB, message};
 
 fn fault(pool: &Pool, address: u64) -> AddressFault {
     match (pool.free_raw(address), pool.raw_used_on(address, &pool.default_stream())) {

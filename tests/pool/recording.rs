@@ -3,8 +3,7 @@
 use std::thread;
 
 use accel_device::{DryRun, Pool, Trace, TraceEvent};
-
-use crate::support::message;
+use fixtures::message;
 
 fn text(trace: &Trace) -> String {
     let mut text = Vec::new();

@@ -1,9 +1,9 @@
 //! The builder's settings and a request's options.
 
 use accel_device::{DryRun, Pool, PoolBuilder};
+use fixtures::{GIB, MIB, message, out_of_memory};
 
 use crate::source::{Checked, PAGE};
-use crate::support::{GIB, MIB, message, out_of_memory};
 
 fn dry(builder: PoolBuilder) -> Pool {
     builder.build(DryRun::new()).unwrap()

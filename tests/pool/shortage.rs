@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use accel_device::{DryRun, Pool};
+use fixtures::{GIB, MIB, message, out_of_memory};
 
 use crate::source::{Checked, PAGE};
-use crate::support::{GIB, MIB, message, out_of_memory};
 
 fn pool() -> Pool {
     Pool::builder().limit(16 * GIB).build(DryRun::new()).unwrap()

@@ -4,8 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use accel_device::{DryRun, Pool};
-
-use crate::support::MIB;
+use fixtures::MIB;
 
 /// Summing each stream's own peak would give four times the truth.
 #[test]

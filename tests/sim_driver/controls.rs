@@ -6,6 +6,7 @@ use std::{fs, io, ptr, thread};
 use accel_device::ComputeMode;
 use accel_device::sim::Sim;
 use accel_device_sys::cuda::*;
+use fixtures::child;
 
 use crate::rig::*;
 
@@ -163,16 +164,7 @@ fn compute_modes_refuse_a_context() {
 fn a_forked_child_is_refused_and_counted() {
     let rig = Rig::new();
     ok!(rig, cuCtxSynchronize()); // Resolves the symbol, which the child must not do.
-    // SAFETY: the child makes one call to the simulator, which prepares for fork, and exits.
-    let child = unsafe { libc::fork() };
-    if child == 0 {
-        let status = status!(rig, cuCtxSynchronize());
-        // SAFETY: it ends the child without running the parent's exit handlers.
-        unsafe { libc::_exit(status as i32) };
-    }
-    let mut outcome = 0;
-    // SAFETY: `outcome` outlives the call.
-    assert_eq!(unsafe { libc::waitpid(child, &mut outcome, 0) }, child);
-    assert_eq!((libc::WEXITSTATUS(outcome), rig.sim.calls_after_fork()), (3, 1));
+    let outcome = child::run(|| assert_eq!(status!(rig, cuCtxSynchronize()) as i32, 3));
+    assert_eq!((outcome, rig.sim.calls_after_fork()), (0, 1));
     ok!(rig, cuCtxSynchronize());
 }

@@ -4,8 +4,8 @@ use std::ptr;
 
 use accel_device::sim::{Machine, Sim};
 use accel_device_sys::cuda::*;
+use fixtures::green::Green;
 
-use crate::green::Green;
 use crate::rig::*;
 
 fn context_of(rig: &Rig, stream: CUstream) -> CUcontext {

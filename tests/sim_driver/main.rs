@@ -4,8 +4,6 @@
 
 #[macro_use]
 mod rig;
-#[path = "../support/green.rs"]
-mod green;
 
 mod capture;
 mod controls;

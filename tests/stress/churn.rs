@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use accel_device::{Error, Pool};
 use fastrand::Rng;
+use fixtures::kernels::Kernels;
+use fixtures::rig::Rig;
 
 use crate::patterns::{Lane, Patterns, Stamped};
-use crate::support::kernels::Kernels;
-use crate::support::rig::Rig;
 
 const THREADS: u64 = 4;
 const STREAMS_EACH: usize = 3;

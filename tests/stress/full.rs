@@ -1,10 +1,10 @@
 //! A pool with no limit, on a device that runs out.
 
 use accel_device::{Error, Pool};
+use fixtures::out_of_memory;
+use fixtures::rig::Rig;
 
 use crate::patterns::Patterns;
-use crate::support::out_of_memory;
-use crate::support::rig::Rig;
 
 pub fn run(rig: &Rig) {
     let (pool, patterns) =

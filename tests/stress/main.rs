@@ -6,15 +6,14 @@
 mod churn;
 mod full;
 mod patterns;
-#[path = "../support/mod.rs"]
-mod support;
 
 use std::time::Duration;
 
+use fixtures::MIB;
+use fixtures::rig::Rig;
+
 use churn::Load;
 use patterns::Patterns;
-use support::MIB;
-use support::rig::Rig;
 
 /// Without this, kernels that did nothing would pass the other tests.
 fn count_damage(rig: &Rig) {
@@ -65,8 +64,8 @@ mod sim {
 }
 
 mod gpu {
-    use super::support::{GIB, out_of_memory};
     use super::*;
+    use fixtures::{GIB, out_of_memory};
 
     #[test]
     #[ignore = "needs a GPU"]

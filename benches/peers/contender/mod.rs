@@ -6,8 +6,8 @@ mod peer;
 use std::fmt;
 
 use anyhow::{Context, Result};
+use harness::workload::{Op, Workload};
 
-use crate::workload::{Op, Workload};
 pub use ours::Ours;
 use peer::Shim;
 

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use accel_device::{Allocation, DryRun, Error, Pool, PoolBuilder, Source, Stats};
 use anyhow::Result;
+use harness::workload::Op;
 
 use super::{Allocator, Exhausted, Player, Usage};
-use crate::workload::Op;
 
 pub struct Ours {
     settings: PoolBuilder,

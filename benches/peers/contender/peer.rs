@@ -5,10 +5,10 @@ use std::path::Path;
 use std::ptr::NonNull;
 
 use anyhow::{Context, Result, ensure};
+use harness::workload::Op;
 use libloading::Library;
 
 use super::{Allocator, Exhausted, Player, Usage};
-use crate::workload::Op;
 
 type Handle = NonNull<c_void>;
 

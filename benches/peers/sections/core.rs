@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use accel_device::Bfc;
 use anyhow::{Context, Result};
+use harness::report::Target::AtLeast;
+use harness::report::{Column, Report, Table};
+use harness::timing::{interleave, time};
+use harness::workload::{Op, Workload};
 
 use crate::Bench;
 use crate::contender::{Exhausted, ROOMY};
-use crate::report::Target::AtLeast;
-use crate::report::{Column, Report, Table};
-use crate::timing::{interleave, time};
-use crate::workload::{Op, Workload};
 
 const ROUNDS: usize = 100;
 /// offset-allocator's sizes have 32 bits, so it counts in these.

@@ -1,12 +1,12 @@
 //! What each allocator takes from a device that has room to spare.
 
 use anyhow::Result;
+use harness::report::Target::{AtMost, Under};
+use harness::report::{Column, Report, Table};
 
 use crate::Bench;
 use crate::contender::Contender::{Pool, Torch, TorchExpandable, XlaGrowing};
 use crate::contender::ROOMY;
-use crate::report::Target::{AtMost, Under};
-use crate::report::{Column, Report, Table};
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let contenders = bench.roster.present(&[Pool, XlaGrowing, Torch, TorchExpandable]);

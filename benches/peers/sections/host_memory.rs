@@ -5,10 +5,10 @@ use std::cell::Cell;
 
 use accel_device::{DryRun, Pool};
 use anyhow::Result;
+use harness::report::Target::Under;
+use harness::report::{Report, Table};
 
 use crate::contender::ROOMY;
-use crate::report::Target::Under;
-use crate::report::{Report, Table};
 
 const BLOCKS: u64 = 1000;
 

@@ -1,13 +1,13 @@
 //! How little memory a trace can run in, and what running that tight costs.
 
 use anyhow::{Result, ensure};
+use harness::report::Target::{AtMost, Under};
+use harness::report::{Column, Report, Table};
+use harness::workload::{PUBLIC_TRACES, Workload};
 
 use crate::Bench;
 use crate::contender::Contender::{self, Pool, Torch, TorchExpandable, Xla, XlaAlwaysSplit};
 use crate::contender::{Allocator, Exhausted, Ours};
-use crate::report::Target::{AtMost, Under};
-use crate::report::{Column, Report, Table};
-use crate::workload::{PUBLIC_TRACES, Workload};
 
 /// The search tries limits that are whole numbers of these parts of the peak.
 const PARTS: u64 = 2000;

@@ -11,9 +11,9 @@ mod threads;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use harness::report::Report;
 
 use crate::Bench;
-use crate::report::Report;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Section {

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use fastrand::Rng;
+use harness::report::Target::AtLeast;
+use harness::report::{Column, Report, Table};
+use harness::timing::{interleave, time};
+use harness::workload::Op;
 
 use crate::Bench;
 use crate::contender::Allocator;
 use crate::contender::Contender::{Pool, Xla};
-use crate::report::Target::AtLeast;
-use crate::report::{Column, Report, Table};
-use crate::timing::{interleave, time};
-use crate::workload::Op;
 
 const ROUNDS: usize = 20;
 const OPS_IN_ROUND: usize = 200_000;

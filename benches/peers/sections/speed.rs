@@ -1,12 +1,12 @@
 //! Time per operation on the recorded traces, on one thread.
 
 use anyhow::Result;
+use harness::report::Target::AtLeast;
+use harness::report::{Column, Report, Table};
+use harness::timing::{interleave, time};
 
 use crate::Bench;
 use crate::contender::Contender::{Pool, Torch, TorchExpandable, Xla, XlaAlwaysSplit};
-use crate::report::Target::AtLeast;
-use crate::report::{Column, Report, Table};
-use crate::timing::{interleave, time};
 
 const ROUNDS: usize = 20;
 

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use harness::report::Target::AtMost;
+use harness::report::{Report, Table};
+use harness::timing::{interleave, time};
 use serde_json::Value;
-
-use crate::report::Target::AtMost;
-use crate::report::{Report, Table};
-use crate::timing::{interleave, time};
 
 const ROUNDS: usize = 200;
 

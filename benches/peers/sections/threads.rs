@@ -5,14 +5,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use harness::report::Target::AtLeast;
+use harness::report::{Column, Report, Table};
+use harness::timing::interleave;
+use harness::workload::{Op, Workload};
 
 use crate::Bench;
 use crate::contender::Contender::{Pool, Xla};
 use crate::contender::{Allocator, Player};
-use crate::report::Target::AtLeast;
-use crate::report::{Column, Report, Table};
-use crate::timing::interleave;
-use crate::workload::{Op, Workload};
 
 const CORES: usize = 2;
 const CROWD: usize = 16;

@@ -8,35 +8,19 @@ use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::LazyLock;
 use std::{env, fs};
 
 use accel_device::sim::{self, Sim};
-use serde_json::Value;
+use fixtures::capi::library;
+use fixtures::cc::compiler;
+use fixtures::command::succeed;
 use tempfile::TempDir;
 
 const SIGABRT: i32 = 6;
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-/// `cargo test` builds no cdylib.
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--offline", "--package=accel-device-capi", "--message-format=json"]);
-    (succeed(cargo.current_dir(ROOT)).lines())
-        .map(|line| serde_json::from_str::<Value>(line).unwrap())
-        .find(|message| message["target"]["kind"][0] == "cdylib")
-        .and_then(|message| message["filenames"][0].as_str().map(PathBuf::from))
-        .expect("Cargo names the library")
-});
-
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn cc() -> Command {
-    let mut cc = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    let mut cc = compiler();
     cc.current_dir(ROOT).args(["-Wall", "-Wextra", "-Werror", "-Iinclude"]);
     cc
 }
@@ -66,13 +50,13 @@ impl Machine {
         let output = self.folder.path().join("compiled");
         let mut cc = cc();
         cc.args(["-D_GNU_SOURCE", "-Isrc/sim/driver", "-pthread", "-o"]).arg(&output);
-        cc.args([source.as_ref(), &LIBRARY, self.sim.library_path()]).args(options);
+        cc.args([source.as_ref(), library(), self.sim.library_path()]).args(options);
         succeed(&mut cc);
         output
     }
 
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let libraries = env::join_paths([self.folder.path(), LIBRARY.parent().unwrap()]).unwrap();
+        let libraries = env::join_paths([self.folder.path(), library().parent().unwrap()]).unwrap();
         let mut command = Command::new(program);
         (command.current_dir(&self.folder).env_clear())
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))
@@ -162,7 +146,7 @@ fn the_header_is_plain_c_and_declares_just_what_is_exported() {
     let text = fs::read_to_string(Path::new(ROOT).join(header)).unwrap();
     let names = text.split('(').filter_map(|before| before.rsplit([' ', '*']).next());
     let declared: BTreeSet<_> = names.filter(|name| name.starts_with("accel_")).collect();
-    let symbols = succeed(Command::new("nm").args(["-D", "--defined-only"]).arg(&*LIBRARY));
+    let symbols = succeed(Command::new("nm").args(["-D", "--defined-only"]).arg(library()));
     let exported = symbols.lines().filter_map(|line| Some(line.split_once(" T ")?.1)).collect();
     assert_eq!(declared, exported);
 }

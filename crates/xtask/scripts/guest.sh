@@ -59,7 +59,7 @@ mkdir -p "$root"/{bin,dev,etc,modules,proc,sys,tmp}
 cp "$cache/bin/busybox" "$root/bin/"
 strip -o "$root/bin/tests" "$program"
 ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory="$root"
-cc tests/holders/actor.c -pthread -ldl -o "$root/bin/actor"
+cc crates/fixtures/src/actor.c -pthread -ldl -o "$root/bin/actor"
 for module in "${MODULES[@]}"; do add_module "$module"; done
 
 cat >"$root/init" <<END

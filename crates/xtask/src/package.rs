@@ -70,7 +70,8 @@ impl Unpacked {
         let root = sh.create_dir("crates")?;
         let archives = sh.current_dir().join("target/package");
         let _inside = sh.push_dir(repository);
-        cmd!(sh, "cargo package --workspace --exclude xtask").run()?;
+        let names = published.iter().filter_map(|package| package["name"].as_str());
+        cmd!(sh, "cargo package").args(names.map(|name| format!("--package={name}"))).run()?;
 
         for archive in sh.read_dir(archives)?.into_iter().filter(|path| path.is_file()) {
             let files = cmd!(sh, "tar -xvzf {archive} -C {root}").read()?;

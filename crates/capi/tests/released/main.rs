@@ -2,39 +2,26 @@
 
 #![cfg(all(target_os = "linux", target_pointer_width = "64"))]
 
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
 
-use serde_json::Value;
+use fixtures::capi::library;
+use fixtures::cc::compiler;
 
 const PINS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/abi.c");
 const HEADER: &str = include_str!("../../include/accel_device.h");
-
-/// `cargo test` builds no cdylib.
-fn build_library() -> String {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--offline", "--package=accel-device-capi", "--message-format=json"]);
-    let built = cargo.output().unwrap();
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    (String::from_utf8(built.stdout).unwrap().lines())
-        .map(|line| line.parse::<Value>().unwrap())
-        .find(|message| message["target"]["kind"][0] == "cdylib")
-        .and_then(|message| message["filenames"][0].as_str().map(str::to_owned))
-        .expect("Cargo names the library")
-}
 
 /// Compiles the pins against `header`. The error is the compiler's complaint.
 fn compile(header: &str, argument: &str) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("accel_device.h"), header).unwrap();
-    let mut cc = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    let mut cc = compiler();
     let output = cc.args(["-Werror", "-I.", PINS, argument]).current_dir(&folder).output().unwrap();
     if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
 }
 
 #[test]
 fn the_header_and_the_library_keep_the_released_interface() {
-    compile(HEADER, &build_library()).unwrap_or_else(|complaint| panic!("{complaint}"));
+    compile(HEADER, library().to_str().unwrap()).unwrap_or_else(|complaint| panic!("{complaint}"));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! `devices completions`.
 
-use crate::run::{devices, run};
+use fixtures::command::run;
+
+use crate::devices;
 
 /// What bash offers for the last word of `line`.
 #[cfg(target_os = "linux")]

@@ -9,17 +9,19 @@ use std::{fs, thread};
 
 use accel_device::sim::Sim;
 use accel_device::{Hold, Holder, System};
+use fixtures::cc::shared_library;
+use fixtures::command::{Ran, run};
+use fixtures::nvml::Nvml;
 use serde_json::{Value, json};
 
-use crate::actor::{Nvml, compile};
+use crate::devices;
 use crate::holders::on_gpu;
-use crate::run::{Ran, devices, run};
 
 const SIGKILL: u32 = 9;
 const SIGSTOP: u32 = 19;
 
 pub static FAULTY: LazyLock<PathBuf> =
-    LazyLock::new(|| compile("libfaulty.so", include_str!("faulty.c"), &["-shared", "-fPIC"]));
+    LazyLock::new(|| shared_library("libfaulty.so", include_str!("faulty.c")));
 
 fn with_driver(library: &Path, fault: &str, arguments: &[&str]) -> Ran {
     run(devices(arguments).env("ACCEL_CUDA_LIBRARY", library).env("FAULT", fault))

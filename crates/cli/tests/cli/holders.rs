@@ -8,15 +8,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use accel_device::sim::Sim;
+use fixtures::actor::Actor;
+use fixtures::cc::shared_library;
+use fixtures::command::{Ran, run};
+use fixtures::nvml::Nvml;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use crate::actor::{Actor, Nvml, compile};
-use crate::run::{Ran, devices, run};
+use crate::devices;
 
-static PROC_HOOK: LazyLock<PathBuf> = LazyLock::new(|| {
-    compile("libproc-hook.so", include_str!("proc_hook.c"), &["-shared", "-fPIC"])
-});
+static PROC_HOOK: LazyLock<PathBuf> =
+    LazyLock::new(|| shared_library("libproc-hook.so", include_str!("proc_hook.c")));
 
 pub fn on_gpu(sim: &Sim, nvml: &Nvml, arguments: &[&str]) -> Ran {
     let mut command = devices(arguments);

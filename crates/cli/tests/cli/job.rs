@@ -13,11 +13,12 @@ use std::sync::{Barrier, Mutex};
 use std::thread;
 
 use accel_device::sim::Sim;
+use fixtures::cc::shared_library;
+use fixtures::command::{Ran, run};
 use serde_json::json;
 
-use crate::actor::compile;
+use crate::devices;
 use crate::doctor::FAULTY;
-use crate::run::{Ran, devices, run};
 
 /// From words of the form `NAME=value`, in which `~` stands for a space.
 fn with_variables(mut command: Command, words: &str) -> Command {
@@ -182,7 +183,7 @@ fn a_socket_of_the_programs_own_is_not_taken_for_pmis() {
             fcntl(pair[0], F_DUPFD_CLOEXEC, 70);
         }";
     let mut command = devices(&["job", "--exchange", "--json"]);
-    command.env("LD_PRELOAD", compile("libreuse.so", source, &["-shared", "-fPIC"]));
+    command.env("LD_PRELOAD", shared_library("libreuse.so", source));
     let ran = run(&mut with_variables(command, "PMI_RANK=0 PMI_SIZE=2 PMI_FD=70"));
     assert_fails(ran, "not an inherited socket");
 }

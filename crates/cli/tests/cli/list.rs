@@ -6,9 +6,10 @@ use std::fs::File;
 use std::io;
 
 use accel_device::sim::Sim;
+use fixtures::command::run;
 use serde_json::{Value, json};
 
-use crate::run::{devices, run};
+use crate::devices;
 
 #[test]
 fn gpus_are_listed_as_a_table_and_as_json() {

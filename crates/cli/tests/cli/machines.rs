@@ -3,8 +3,9 @@
 #![cfg(target_os = "linux")]
 
 use accel_device::sim::{Machine, Sim};
+use fixtures::command::run;
 
-use crate::run::{devices, run};
+use crate::devices;
 
 const TRACE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/traces/resnet50-train.trace.gz");

@@ -1,9 +1,5 @@
 //! The `devices` command, run as its users run it.
 
-#[cfg(target_os = "linux")]
-#[allow(dead_code)]
-#[path = "../../../../tests/holders/actor.rs"]
-mod actor;
 mod completions;
 mod doctor;
 mod holders;
@@ -13,5 +9,9 @@ mod machines;
 mod plot;
 mod released;
 mod replay;
-mod run;
 mod system_calls;
+
+/// The command under test, cut off from this machine's driver and environment.
+fn devices(arguments: &[&str]) -> std::process::Command {
+    fixtures::command::isolated(env!("CARGO_BIN_EXE_devices"), arguments)
+}

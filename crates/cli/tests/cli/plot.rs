@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use fixtures::command::run;
 use tempfile::TempDir;
 
-use crate::run::{devices, run};
+use crate::devices;
 
 /// A name that XML would choke on.
 const NAME: &str = "a<b&c\u{1}.trace";

@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::process::Command;
 
+use fixtures::command::{Ran, run};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::run::{Ran, devices, run};
+use crate::devices;
 
 /// Eleven events on three streams, with blocks of all sizes. Three of the seven stay live.
 const TRACE: &str = "a 1 3000000\na 2 1 7\na 3 0\na 4 15 9\nf 1\n\

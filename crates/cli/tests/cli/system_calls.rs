@@ -6,14 +6,10 @@ use std::fs;
 use std::process::Command;
 
 use accel_device::sim::Sim;
-
-use crate::actor::{Actor, Nvml};
-use crate::run::run;
-
-#[allow(dead_code)]
-#[path = "../../../../tests/discovery/machine.rs"]
-mod machine;
-use machine::{GOOGLE, Machine};
+use fixtures::actor::Actor;
+use fixtures::command::run;
+use fixtures::machine::{GOOGLE, Machine};
+use fixtures::nvml::Nvml;
 
 /// Makes the working directory's `sys`, `dev` and `tmp` the real ones, then traces a command.
 const TRACE: &str = r#"

@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use accel_device::sim::Sim;
+use fixtures::cc::compile;
 use serde_json::{Value, json};
-
-use crate::actor::compile;
 
 /// A driver that gives each node four GPUs. Asking for it also keeps a test inside the cluster.
 pub fn driver() -> &'static Path {

@@ -7,11 +7,12 @@ use std::{fs, thread};
 
 use accel_device::System;
 use accel_device_job::Job;
+use fixtures::command::run;
 use serde_json::{Value, json};
 
 use crate::cluster::{agreed, assert_fails, driver, wait_until};
+use crate::devices;
 use crate::etcd_server::Etcd;
-use crate::run::{devices, run};
 
 /// A pod of an indexed Job. Each has a node to itself, and sees the one GPU numbered `gpu`.
 #[derive(Clone, Copy)]

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicUsize, Ordering};
 use std::thread;
 
+use fixtures::command::run;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::cluster::{driver, wait_until};
-use crate::run::run;
 
 const CERTIFICATES: &str = "
     new() { openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \

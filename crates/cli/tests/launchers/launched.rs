@@ -7,11 +7,11 @@ use std::{env, fs};
 
 use accel_device::System;
 use accel_device_job::{Engine, Error, Job, Launcher};
+use fixtures::command::{Ran, run};
 use serde_json::{Value, json};
 
 use crate::cluster::{agreed, assert_fails, driver};
 use crate::etcd_server::Etcd;
-use crate::run::{Ran, run};
 
 const DEVICES: &str = env!("CARGO_BIN_EXE_devices");
 

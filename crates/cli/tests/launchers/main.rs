@@ -4,13 +4,12 @@
 
 #![cfg(target_os = "linux")]
 
-#[allow(dead_code)]
-#[path = "../../../../tests/holders/actor.rs"]
-mod actor;
 mod cluster;
 mod etcd;
 mod etcd_server;
 mod launched;
-#[allow(dead_code)]
-#[path = "../cli/run.rs"]
-mod run;
+
+/// The command under test, cut off from this machine's driver and environment.
+fn devices(arguments: &[&str]) -> std::process::Command {
+    fixtures::command::isolated(env!("CARGO_BIN_EXE_devices"), arguments)
+}

@@ -42,6 +42,6 @@ fn gemm_gives_the_same_on_pool_memory() {
         // SAFETY: as above.
         unsafe { blas.gemm(config(), &theirs[0], &theirs[1], &mut expected) }.unwrap();
         assert!(product == other.clone_dtoh(&expected).unwrap());
-        assert_eq!(product[0], (0..SIDE).map(|k| a[k * SIDE] * b[k]).sum());
+        assert_eq!(product[0], (0..SIDE).map(|k| a[k * SIDE] * b[k]).sum::<f32>());
     });
 }

@@ -6,10 +6,7 @@ use accel_device::sim::Sim;
 use accel_device::{Device, Pool, System};
 use accel_device_cudarc::{Allocator, Buffer};
 use cudarc::driver::{CudaContext, CudaFunction, CudaStream, LaunchConfig, PushKernelArg};
-
-#[allow(dead_code, reason = "only the PTX and its stand-ins are wanted")]
-#[path = "../../../../tests/support/kernels.rs"]
-mod kernels;
+use fixtures::kernels;
 
 /// The number of `u32`s in a test's buffers.
 pub const LEN: usize = 1 << 16;

@@ -11,6 +11,7 @@ use std::{env, ptr};
 use accel_device::sim::Sim;
 use accel_device_sys::cuda::*;
 use anyhow::Result;
+use fixtures::kernels::PTX;
 
 /// Calls the driver.
 macro_rules! call {
@@ -42,7 +43,6 @@ pub const MIB: usize = 1 << 20;
 /// The granularity of every GPU so far.
 pub const PAGE: usize = 2 * MIB;
 
-const PTX: &str = include_str!("../../kernels.ptx");
 /// Where GKE has the driver's libraries, off the loader's path.
 const OFF_PATH: &str = "/usr/local/nvidia/lib64";
 

@@ -4,10 +4,11 @@ use std::fs;
 use std::net::TcpListener;
 
 use accel_device::sim::Sim;
+use fixtures::command::run;
+use fixtures::nvml::Nvml;
 
 use super::entries;
-use crate::actor::Nvml;
-use crate::run::{devices, run};
+use crate::devices;
 
 /// Every choice of one alternative from each word.
 fn expand(pattern: &str) -> Vec<String> {

@@ -5,11 +5,14 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::PathBuf;
 
 use accel_device::sim::Sim;
+use fixtures::actor::Actor;
+use fixtures::cc::{compile, shared_library};
+use fixtures::command::run;
+use fixtures::nvml::Nvml;
 use tempfile::TempDir;
 
 use super::schema::Schema;
-use crate::actor::{Actor, Nvml, compile};
-use crate::run::{devices, run};
+use crate::devices;
 
 const NO_DRIVER: (&str, &str) = ("ACCEL_CUDA_LIBRARY", "/nonexistent/libcuda.so.1");
 const TF_CONFIG: &str =
@@ -47,7 +50,7 @@ impl Host {
 
         let (nvml, job) = (Nvml::new(), Actor::start("write @", root.path().join("trace")));
         nvml.report(&format!("used 4096\ncompute {} 4096\ncompute 5000000 1", job.pid));
-        let preload = compile("libhost.so", include_str!("host.c"), &["-shared", "-fPIC"]);
+        let preload = shared_library("libhost.so", include_str!("host.c"));
         Self {
             root,
             preload,

@@ -1,10 +1,11 @@
 //! A trace that the release recorded and wrote. It has each kind of line that its writer has.
 
 use accel_device::{Trace, TraceEvent};
+use fixtures::command::run;
 use serde_json::json;
 
 use super::FOLDER;
-use crate::run::{devices, run};
+use crate::devices;
 
 const TEXT: &str = include_str!("recorded.trace");
 
