@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../src/memory/pool/lock/protocol.rs"]
+#[path = "../src/memory/pool/arena/lock/protocol.rs"]
 mod protocol;
 
 use loom::cell::UnsafeCell;

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::Allocation;
-use super::limbo::{Until, Use};
+use super::arena::pending::{StreamUse, Until};
 use crate::memory::{Place, Queue};
 use crate::{Result, Stream};
 
@@ -37,9 +37,9 @@ impl Allocation {
     }
 
     /// Returns what [`Allocation::note_use`] does.
-    pub(super) fn note_open_use(&self, queue: &Arc<dyn Queue>) -> Option<Use> {
+    pub(super) fn note_open_use(&self, queue: &Arc<dyn Queue>) -> Option<StreamUse> {
         self.arena().filter(|home| !home.queue.is(&**queue))?;
-        self.note_use(Use::open(queue))
+        self.note_use(StreamUse::open(queue))
     }
 
     pub(crate) fn pin_to_graph(&self, capturing: &dyn Queue) {
@@ -49,14 +49,14 @@ impl Allocation {
     }
 
     /// Returns the use that this makes needless, since dropping its fence calls the driver.
-    fn note_use(&self, mut new: Use) -> Option<Use> {
+    fn note_use(&self, mut new: StreamUse) -> Option<StreamUse> {
         self.edit_note(|note| {
             let Some(old) = note.uses.iter_mut().find(|old| old.queue.is(&*new.queue)) else {
                 note.uses.push(new);
                 return None;
             };
             let writes = old.writes || new.writes;
-            let reach = |each: &Use| (matches!(each.until, Until::Open), each.ticket);
+            let reach = |each: &StreamUse| (matches!(each.until, Until::Open), each.ticket);
             if reach(&new) > reach(old) {
                 std::mem::swap(old, &mut new);
             }
@@ -65,7 +65,7 @@ impl Allocation {
         })?
     }
 
-    fn forget_use(&self, done: &Use) {
+    fn forget_use(&self, done: &StreamUse) {
         // `done` shares all that the note's copy refers to, so nothing is destroyed under the lock.
         self.edit_note(|note| note.uses.retain(|each| !each.ends_with(done)));
     }
@@ -74,10 +74,10 @@ impl Allocation {
 impl Access<'_> {
     /// Blocks until the CPU may make this access.
     pub(crate) fn wait_on_host(self) -> Result<()> {
-        self.each_conflict(Use::synchronize)
+        self.each_conflict(StreamUse::synchronize)
     }
 
-    fn each_conflict(self, order: impl Fn(&Use) -> Result<()>) -> Result<()> {
+    fn each_conflict(self, order: impl Fn(&StreamUse) -> Result<()>) -> Result<()> {
         for earlier in self.block.read_note(|note| note.uses.clone()).unwrap_or_default() {
             if earlier.is_done()? {
                 self.block.forget_use(&earlier);
@@ -105,14 +105,14 @@ pub(crate) fn in_order(
     // Work that failed may have been queued in part, so what follows is done either way.
     let outcome = enqueue();
 
-    let mut this = Use::open(queue);
+    let mut this = StreamUse::open(queue);
     for (access, home) in homes().filter(|(_, home)| !home.queue.is(&**queue)) {
         this.close();
         let on_host = home.queue.place() == Place::Host;
         let ordered =
             matches!(this.until, Until::Done) || !on_host && this.precede(&*home.queue).is_ok();
         if !ordered {
-            access.block.note_use(Use { writes: access.writes, ..this.clone() });
+            access.block.note_use(StreamUse { writes: access.writes, ..this.clone() });
         }
     }
     outcome

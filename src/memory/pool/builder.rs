@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Pool;
-use super::core::Core;
-use super::shortage::ProcessLister;
-use super::store::Store;
+use super::core::PoolCore;
+use super::miss::backing::Backing;
+use super::oom::ProcessLister;
 use crate::memory::Source;
 use crate::memory::bfc::GRAIN;
 use crate::memory::{NullQueue, Queue};
@@ -97,11 +97,11 @@ impl PoolBuilder {
         let most_of_free = || source.available().or(source.capacity()).map(|free| free / 10 * 9);
         let upfront = self.preallocate.then(|| self.limit.or_else(most_of_free)).flatten();
 
-        let store = Store::new(source, self.limit, page, has_few_addresses, fallback);
-        let pool = Pool::new(Core::new(store, queue, process_lister));
+        let backing = Backing::new(source, self.limit, page, has_few_addresses, fallback);
+        let pool = Pool::new(PoolCore::new(backing, queue, process_lister));
         let core = pool.core();
         if let Some(bytes) = upfront
-            && !core.with_supply(|supply| supply.preallocate(core, bytes))?
+            && !core.with_miss_path(|miss_path| miss_path.preallocate(core, bytes))?
         {
             return Err(Error::OutOfMemory(core.shortage(bytes)));
         }

@@ -1,64 +1,64 @@
 //! What all handles, streams and blocks of one pool share, and the slow paths through it.
 //!
-//! Locks are taken in this order: `supply`, `limbo`, `ledger` or `raw`, arenas. Only the holder of
-//! `ledger` may lock several arenas at once. Driver calls are made under the first two alone.
+//! Locks are taken in this order: `miss_path`, `pending`, `registry` or `raw`, arenas. Only the holder of
+//! `registry` may lock several arenas at once. Driver calls are made under the first two alone.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use super::arena::{Arena, Detour, Need, Note};
-use super::ledger::Ledger;
-use super::limbo::{Held, Limbo, Use};
+use super::arena::pending::{PendingFree, PendingFrees, StreamUse};
+use super::arena::registry::ArenaRegistry;
+use super::arena::{Arena, Need, Note, SlowPathFlag};
+use super::miss::MissPath;
+use super::miss::backing::{Backing, MAX_BYTES};
+use super::oom::{Hook, ProcessLister, Retries};
 use super::raw::RawBlocks;
-use super::remains::Remains;
-use super::shortage::{Hook, ProcessLister, Retries};
-use super::store::{MAX_BYTES, Store};
-use super::supply::Supply;
+use super::teardown::Teardown;
 use super::{Allocation, Stats};
 use crate::memory::bfc::{ChunkId, GRAIN, Placement};
 use crate::memory::{NullQueue, Queue};
 use crate::{Error, Result};
 
-pub(crate) struct Core {
+pub(crate) struct PoolCore {
     pub(super) default: Arc<Arena>,
     /// Memory that no stream has work on.
     pub(super) spare: Arc<Arena>,
     largest_request: u64,
-    supply: Mutex<Supply>,
-    pub(super) limbo: Mutex<Limbo>,
-    pub(super) ledger: Mutex<Ledger>,
+    miss_path: Mutex<MissPath>,
+    pub(super) pending: Mutex<PendingFrees>,
+    pub(super) registry: Mutex<ArenaRegistry>,
     /// Blocks that are known only by their address.
     pub(super) raw: Mutex<RawBlocks>,
     pub(super) process_lister: Option<ProcessLister>,
     pub(super) hook: Mutex<Hook>,
-    /// A copy of what `supply` knows, for copies and launches, which do not lock it.
+    /// A copy of what `miss_path` knows, for copies and launches, which do not lock it.
     pub(super) capturing: AtomicBool,
 }
 
-impl Core {
+impl PoolCore {
     pub(super) fn new(
-        store: Store,
+        backing: Backing,
         default_queue: Arc<dyn Queue>,
         process_lister: Option<ProcessLister>,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this| {
             let default = Arena::new(this.clone(), default_queue);
             let spare = Arena::new(this.clone(), Arc::new(NullQueue));
-            let mut ledger = Ledger::default();
-            ledger.open(&default);
-            ledger.open(&spare);
-            let largest_request = store.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES);
-            let supply = Supply::new(store);
-            ledger.supplied = supply.figures();
+            let mut registry = ArenaRegistry::default();
+            registry.open(&default);
+            registry.open(&spare);
+            let largest_request = backing.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES);
+            let miss_path = MissPath::new(backing);
+            registry.supplied = miss_path.figures();
             Self {
                 default,
                 spare,
                 largest_request,
-                supply: Mutex::new(supply),
-                limbo: Mutex::default(),
-                ledger: Mutex::new(ledger),
+                miss_path: Mutex::new(miss_path),
+                pending: Mutex::default(),
+                registry: Mutex::new(registry),
                 raw: Mutex::default(),
                 process_lister,
                 hook: Mutex::default(),
@@ -67,25 +67,25 @@ impl Core {
         })
     }
 
-    pub(super) fn with_supply<T>(&self, work: impl FnOnce(&mut Supply) -> T) -> T {
-        let mut supply = self.supply.lock();
-        let result = work(&mut supply);
-        self.ledger.lock().supplied = supply.figures();
-        let litter = std::mem::take(&mut supply.litter);
-        drop(supply);
-        drop(litter);
+    pub(super) fn with_miss_path<T>(&self, work: impl FnOnce(&mut MissPath) -> T) -> T {
+        let mut miss_path = self.miss_path.lock();
+        let result = work(&mut miss_path);
+        self.registry.lock().supplied = miss_path.figures();
+        let deferred = std::mem::take(&mut miss_path.deferred);
+        drop(miss_path);
+        drop(deferred);
         result
     }
 
     pub(crate) fn open_arena(self: &Arc<Self>, queue: Arc<dyn Queue>) -> Arc<Arena> {
         let arena = Arena::new(Arc::downgrade(self), queue);
-        self.ledger.lock().open(&arena);
+        self.registry.lock().open(&arena);
         arena
     }
 
     pub(crate) fn retire_arena(&self, arena: &Arc<Arena>) {
         if !arena.is(&self.default) && !arena.origin.is_forked() {
-            self.ledger.lock().retire(arena);
+            self.registry.lock().retire(arena);
         }
     }
 
@@ -110,43 +110,44 @@ impl Core {
         let (home, placed) = loop {
             match self.place(arena, need)? {
                 Some(placed) => break placed,
-                None => retries.plead(self, bytes)?,
+                None => retries.retry_with_hook(self, bytes)?,
             }
         };
-        let mut ledger = self.ledger.lock();
-        ledger.charge(&home, bytes);
-        if let Some(recorder) = &mut ledger.recorder {
+        let mut registry = self.registry.lock();
+        registry.charge(&home, bytes);
+        if let Some(recorder) = &mut registry.recorder {
             recorder.alloc(placed.offset, bytes, home.stream_key());
         }
         Ok(Allocation::new(&home, placed, bytes))
     }
 
-    /// Places a block in `arena` or, during a capture, in its twin.
+    /// Places a block in `arena` or, during a capture, in its graph_arena.
     fn place(
         self: &Arc<Self>,
         arena: &Arena,
         need: Need,
     ) -> Result<Option<(Arc<Arena>, Placement)>> {
         let mut state = arena.lock();
-        if !state.detours.has(Detour::Capturing)
+        if !state.flags.has(SlowPathFlag::Capturing)
             && let Some(placed) = state.heap.allocate_aligned(need.size, need.align)
         {
             return Ok(Some((arena.shared(), placed)));
         }
         drop(state);
-        self.with_supply(|supply| {
-            let home = supply.graphs.twin_of(self, arena).unwrap_or_else(|| arena.shared());
-            Ok(supply.provide(self, &home, need)?.map(|placed| (home, placed)))
+        self.with_miss_path(|miss_path| {
+            let home =
+                miss_path.graphs.graph_arena_for(self, arena).unwrap_or_else(|| arena.shared());
+            Ok(miss_path.provide(self, &home, need)?.map(|placed| (home, placed)))
         })
     }
 
     /// Frees any block. The caller keeps `self` and `arena` alive, which the block may have done.
     #[cold]
     pub(super) fn free(&self, arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
-        let mut ledger = self.ledger.lock();
+        let mut registry = self.registry.lock();
         let mut state = arena.lock();
-        ledger.wake(&arena, &mut state);
-        if let Some(recorder) = &mut ledger.recorder {
+        registry.wake(&arena, &mut state);
+        if let Some(recorder) = &mut registry.recorder {
             recorder.free(state.heap.span_of(chunk).start);
         }
         state.count_out(bytes);
@@ -154,15 +155,15 @@ impl Core {
             state.anchor = None;
         }
         let Note { mut uses, in_graph, .. } = state.notes.remove(&chunk).unwrap_or_default();
-        if uses.is_empty() && !in_graph && !state.detours.has(Detour::Capturing) {
-            return ledger.free(&arena, &mut state, chunk);
+        if uses.is_empty() && !in_graph && !state.flags.has(SlowPathFlag::Capturing) {
+            return registry.free(&arena, &mut state, chunk);
         }
-        drop((state, ledger));
+        drop((state, registry));
 
-        uses.iter_mut().for_each(Use::close_dropped);
+        uses.iter_mut().for_each(StreamUse::close_dropped);
         // Dropped once the lock is released, since they may hold a stream's last reference.
         let mut freed = Vec::new();
-        self.limbo.lock().hold(Held { arena, chunk, bytes, uses }, &mut freed);
+        self.pending.lock().hold(PendingFree { arena, chunk, bytes, uses }, &mut freed);
     }
 
     /// Leaves the pool in the care of its live blocks, the last of which will close it.
@@ -170,38 +171,44 @@ impl Core {
         // It may own blocks, which would anchor the pool that owns it.
         let hook = std::mem::take(&mut *self.hook.lock());
         drop(hook);
-        for arena in self.ledger.lock().arenas() {
+        for arena in self.registry.lock().arenas() {
             let mut state = arena.lock();
-            state.detours.set(Detour::Orphaned, true);
+            state.flags.set(SlowPathFlag::Orphaned, true);
             state.anchor = (state.live_blocks > 0).then(|| Arc::clone(self));
         }
     }
 
     pub(super) fn stats(&self) -> Stats {
-        let ledger = self.ledger.lock();
-        let states: Vec<_> = ledger.arenas().iter().map(|arena| arena.lock()).collect();
+        let registry = self.registry.lock();
+        let states: Vec<_> = registry.arenas().iter().map(|arena| arena.lock()).collect();
         let public = states.iter().filter(|state| !state.private);
         Stats {
             in_use: states.iter().map(|state| state.in_use).sum(),
-            peak_in_use: ledger.peak(),
+            peak_in_use: registry.peak(),
             live_blocks: states.iter().map(|state| state.live_blocks).sum(),
             largest_free: public.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
-            ..ledger.supplied
+            ..registry.supplied
         }
     }
 }
 
 // A live block would have anchored the pool, so none is left.
-impl Drop for Core {
+impl Drop for PoolCore {
     fn drop(&mut self) {
-        let supply = self.supply.get_mut();
-        let held = self.limbo.get_mut().blocks().chain(supply.graphs.released_blocks());
-        let remains = Remains {
+        let miss_path = self.miss_path.get_mut();
+        let held = self.pending.get_mut().blocks().chain(miss_path.graphs.released_blocks());
+        let remains = Teardown {
             default: Arc::clone(&self.default.queue),
-            queues: self.ledger.get_mut().arenas().iter().map(|it| Arc::clone(&it.queue)).collect(),
+            queues: self
+                .registry
+                .get_mut()
+                .arenas()
+                .iter()
+                .map(|it| Arc::clone(&it.queue))
+                .collect(),
             uses: held.flat_map(|block| block.uses.clone()).collect(),
-            has_graphs: supply.graphs.awaits_release(),
-            store: std::mem::take(&mut supply.store),
+            has_graphs: miss_path.graphs.awaits_release(),
+            backing: std::mem::take(&mut miss_path.backing),
         };
         remains.close();
     }

@@ -1,47 +1,39 @@
 //! The pool: a limit, growth, streams and statistics around the BFC core.
 //!
-//! Each stream has an [`arena`] that serves hits under its own lock. A miss goes to the [`supply`],
-//! which grows the [`store`] or, under [`pressure`], takes memory from other arenas and from holes.
-//! The [`ledger`] keeps the peak exact, and [`limbo`] holds blocks that other streams still use.
+//! Each stream has an [`arena`] that serves hits under its own lock. A miss goes to the [`miss_path`],
+//! which grows the [`backing`] or, under [`pressure`], takes memory from other arenas and from holes.
+//! The [`registry`] keeps the peak exact, and [`pending`] holds blocks that other streams still use.
 
 mod access;
-mod allocation;
 mod arena;
 mod builder;
+mod capture;
 mod core;
-mod graph;
-mod ledger;
-mod limbo;
-mod lock;
-mod pressure;
+mod miss;
+mod oom;
 mod raw;
 mod recording;
-mod remains;
 mod request;
-mod shortage;
 mod stats;
-mod store;
-mod supply;
-mod survey;
-mod window;
+mod teardown;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, in_order};
-pub use allocation::Allocation;
 pub(crate) use arena::Arena;
+pub use arena::allocation::Allocation;
 pub use builder::PoolBuilder;
 pub(crate) use builder::PoolParts;
-pub use graph::{Capture, GraphMemory};
+pub use capture::{Capture, GraphMemory};
+pub use oom::{LabelUse, OutOfMemory, ProcessUse};
 pub use raw::AddressFault;
 pub use recording::Recording;
 pub use request::Request;
-pub use shortage::{LabelUse, OutOfMemory, ProcessUse};
 pub use stats::Stats;
 
-use self::core::Core;
+use self::core::PoolCore;
 use crate::memory::Queue;
 use crate::{Error, Result, Stream};
 
@@ -70,7 +62,7 @@ pub struct Pool(Arc<Handle>);
 
 /// Counts the pool's users apart from its blocks.
 struct Handle {
-    core: Arc<Core>,
+    core: Arc<PoolCore>,
     /// Saves the fast path a load.
     default: Arc<Arena>,
 }
@@ -82,7 +74,7 @@ impl Pool {
         PoolBuilder::new()
     }
 
-    fn new(core: Arc<Core>) -> Self {
+    fn new(core: Arc<PoolCore>) -> Self {
         Self(Arc::new(Handle { default: Arc::clone(&core.default), core }))
     }
 
@@ -115,7 +107,7 @@ impl Pool {
     #[doc(alias = "empty_cache")]
     pub fn trim(&self) -> Result<u64> {
         let core = self.unforked_core()?;
-        core.with_supply(|supply| supply.trim(core))
+        core.with_miss_path(|miss_path| miss_path.trim(core))
     }
 
     /// The pool's figures. In a forked child, which cannot use it, they are all zero.
@@ -123,11 +115,11 @@ impl Pool {
         self.unforked_core().map(|core| core.stats()).unwrap_or_default()
     }
 
-    pub(crate) fn core(&self) -> &Arc<Core> {
+    pub(crate) fn core(&self) -> &Arc<PoolCore> {
         &self.0.core
     }
 
-    pub(crate) fn unforked_core(&self) -> Result<&Arc<Core>> {
+    pub(crate) fn unforked_core(&self) -> Result<&Arc<PoolCore>> {
         self.0.default.origin.check().map(|()| self.core())
     }
 
@@ -151,9 +143,9 @@ impl Pool {
 
     /// Lets a platform reach its own source, while nothing else does.
     pub(crate) fn with_source<T>(&self, work: impl FnOnce(&mut dyn Any) -> Result<T>) -> Result<T> {
-        self.unforked_core()?.with_supply(|supply| {
-            supply.store.choose_source()?;
-            work(&mut *supply.store.source)
+        self.unforked_core()?.with_miss_path(|miss_path| {
+            miss_path.backing.choose_source()?;
+            work(&mut *miss_path.backing.source)
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::core::Core;
-use super::limbo::Use;
+use super::arena::pending::StreamUse;
+use super::core::PoolCore;
 use super::{Allocation, Pool};
 use crate::{Error, Result, Stream};
 
@@ -91,17 +91,17 @@ impl Pool {
     pub fn raw_used_on(&self, address: u64, stream: &Stream) -> Result<()> {
         let (core, queue) = (self.unforked_core()?, stream.queue()?);
         // What the note gives up is dropped outside the lock, since that may call the driver.
-        let replaced: Option<Option<Use>> =
+        let replaced: Option<Option<StreamUse>> =
             core.raw.lock().get(&address).map(|block| block.note_open_use(queue));
         if replaced.is_some() || address == 0 { Ok(()) } else { Err(core.address_error(address)) }
     }
 }
 
-impl Core {
+impl PoolCore {
     #[cold]
     fn address_error(&self, address: u64) -> Error {
         let contains = |block: &&Allocation| address.wrapping_sub(block.address()) < block.len();
-        let fault = if self.with_supply(|supply| supply.store.holds_address(address)) {
+        let fault = if self.with_miss_path(|miss_path| miss_path.backing.holds_address(address)) {
             let start = self.raw.lock().values().find(contains).map(Allocation::address);
             start.map_or(AddressFault::NotLive, |start| AddressFault::Interior { start })
         } else {

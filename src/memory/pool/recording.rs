@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Pool;
-use super::arena::{Arena, Detour};
+use super::arena::{Arena, SlowPathFlag};
 use crate::memory::trace::Recorder;
 use crate::{Error, Result, Trace};
 
@@ -39,24 +39,24 @@ impl Pool {
     /// If the pool is being recorded already.
     pub fn record(&self) -> Result<Recording> {
         let core = self.unforked_core()?;
-        let limbo = core.limbo.lock();
-        let mut ledger = core.ledger.lock();
-        if ledger.recorder.is_some() {
+        let pending = core.pending.lock();
+        let mut registry = core.registry.lock();
+        if registry.recorder.is_some() {
             return Err(Error::InvalidArgument("the pool is being recorded already".into()));
         }
         let dropped: HashSet<_> =
-            limbo.blocks().map(|held| (Arc::as_ptr(&held.arena), held.chunk)).collect();
+            pending.blocks().map(|held| (Arc::as_ptr(&held.arena), held.chunk)).collect();
         let mut recorder = Recorder::new(core.default.stream_key());
-        for arena in ledger.arenas() {
+        for arena in registry.arenas() {
             let mut state = arena.lock();
-            state.detours.set(Detour::Recording, true);
+            state.flags.set(SlowPathFlag::Recording, true);
             let is_live = |&chunk: &_| !dropped.contains(&(Arc::as_ptr(arena), chunk));
             for block in state.heap.blocks().filter(is_live).map(|chunk| state.heap.span_of(chunk))
             {
                 recorder.alloc(block.start, block.len(), arena.stream_key());
             }
         }
-        ledger.recorder = Some(recorder);
+        registry.recorder = Some(recorder);
         Ok(Recording { pool: Some(self.clone()) })
     }
 }
@@ -80,11 +80,11 @@ impl Recording {
 
     fn stop(&mut self) -> Option<Recorder> {
         let pool = self.pool.take()?;
-        let mut ledger = pool.unforked_core().ok()?.ledger.lock();
-        for arena in ledger.arenas() {
-            arena.lock().detours.set(Detour::Recording, false);
+        let mut registry = pool.unforked_core().ok()?.registry.lock();
+        for arena in registry.arenas() {
+            arena.lock().flags.set(SlowPathFlag::Recording, false);
         }
-        ledger.recorder.take()
+        registry.recorder.take()
     }
 }
 

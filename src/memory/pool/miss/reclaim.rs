@@ -5,31 +5,31 @@
 
 #![allow(unsafe_code)]
 
-use super::arena::{Arena, Need};
-use super::core::Core;
-use super::supply::{Growth, Supply, portion};
-use super::survey::{Loan, Survey};
-use super::window::{self, Shores, Window};
 use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
+use crate::memory::pool::arena::holes::{LockedHoles, UnfencedSpans};
+use crate::memory::pool::arena::{Arena, Need};
+use crate::memory::pool::core::PoolCore;
+use crate::memory::pool::miss::placement::{self, AdjacentFree, MapPlan};
+use crate::memory::pool::miss::{Growth, MissPath, portion};
 use crate::memory::span::{Span, SpanSet};
 use crate::{Error, Result};
 
 enum Plan {
-    /// Use free memory as it lies.
-    Borrow(Loan),
+    /// StreamUse free memory as it lies.
+    Borrow(UnfencedSpans),
     /// Give `victims` back to the source, and then map the window or, with none, ask for a region.
     Move {
-        loan: Loan,
+        loan: UnfencedSpans,
         victims: SpanSet,
-        window: Option<Window>,
+        window: Option<MapPlan>,
     },
     GiveUp,
 }
 
-impl Supply {
-    pub(super) fn provide_under_pressure(
+impl MissPath {
+    pub(in crate::memory::pool) fn provide_under_pressure(
         &mut self,
-        core: &Core,
+        core: &PoolCore,
         arena: &Arena,
         need: Need,
         mut device_full: bool,
@@ -53,7 +53,7 @@ impl Supply {
 
             // SAFETY: the victims are returnable and have left their heaps, whose streams are idle.
             let placed =
-                unsafe { self.store.give_back(victims.iter()) }.and_then(|()| match window {
+                unsafe { self.backing.give_back(victims.iter()) }.and_then(|()| match window {
                     Some(window) => self.fill_window(window, &mut shores, arena, need),
                     None => Ok(match self.grow(core, arena, need)? {
                         Growth::Placed(placed) => Some(placed),
@@ -63,7 +63,7 @@ impl Supply {
             shores.iter().for_each(|span| _ = arena.lock().heap.give(span));
 
             if let Some(placed) = placed? {
-                self.pages_moved += window.map_or(0, |_| gave_back / self.store.page);
+                self.pages_moved += window.map_or(0, |_| gave_back / self.backing.page);
                 return Ok(Some(placed));
             }
             if gave_back == 0 && device_full {
@@ -74,37 +74,39 @@ impl Supply {
     }
 
     /// Gives back all that no live block touches, and returns how many bytes that was.
-    pub(super) fn trim(&mut self, core: &Core) -> Result<u64> {
+    pub(in crate::memory::pool) fn trim(&mut self, core: &PoolCore) -> Result<u64> {
         if self.graphs.is_capturing() {
             return Err(Error::Capturing);
         }
-        let before = self.store.reserved;
+        let before = self.backing.reserved;
         self.settle(core)?;
         self.inherit(core, &core.spare)?;
 
         let (loan, victims) = {
-            let ledger = core.ledger.lock();
-            let survey = Survey::of(ledger.arenas(), &core.spare, |heap| self.wide_holes(heap));
+            let registry = core.registry.lock();
+            let survey =
+                LockedHoles::of(registry.arenas(), &core.spare, |heap| self.wide_holes(heap));
             let victims = self.victims(&survey.free, u64::MAX);
             (survey.claim(&victims), victims)
         };
         loan.fence(|lender| lender.synchronize())?;
         // SAFETY: the victims are returnable and have left their heaps, whose streams are idle.
-        unsafe { self.store.give_back(victims.iter()) }?;
-        Ok(before - self.store.reserved)
+        unsafe { self.backing.give_back(victims.iter()) }?;
+        Ok(before - self.backing.reserved)
     }
 
     /// Serves `need` from any arena's hole, if one fits.
-    pub(super) fn borrow_hole(
+    pub(in crate::memory::pool) fn borrow_hole(
         &self,
-        core: &Core,
+        core: &PoolCore,
         arena: &Arena,
         need: Need,
     ) -> Result<Option<Placement>> {
         let share = self.share(core, arena);
         let loan = {
-            let ledger = core.ledger.lock();
-            let survey = Survey::of(ledger.arenas(), arena, |heap| self.useful_holes(heap, need));
+            let registry = core.registry.lock();
+            let survey =
+                LockedHoles::of(registry.arenas(), arena, |heap| self.useful_holes(heap, need));
             let Some(span) = tightest(&survey.free, need, share) else { return Ok(None) };
             survey.claim(&SpanSet::from_iter([span]))
         };
@@ -112,31 +114,33 @@ impl Supply {
     }
 
     /// Turns all memory that is on its way to being free into holes, or gives it back.
-    fn settle(&mut self, core: &Core) -> Result<()> {
-        self.store.retry_stuck()?;
+    fn settle(&mut self, core: &PoolCore) -> Result<()> {
+        self.backing.retry_failed_releases()?;
         self.release_graphs(core)?;
         core.wait_out_uses(0)?;
-        core.drain_limbo(&mut self.litter.blocks)
+        core.drain_pending(&mut self.deferred.blocks)
     }
 
-    fn plan(&self, core: &Core, arena: &Arena, need: Need, device_full: bool) -> Plan {
+    fn plan(&self, core: &PoolCore, arena: &Arena, need: Need, device_full: bool) -> Plan {
         let share = self.share(core, arena);
-        let ledger = core.ledger.lock();
-        let survey = Survey::of(ledger.arenas(), arena, |heap| self.useful_holes(heap, need));
+        let registry = core.registry.lock();
+        let survey =
+            LockedHoles::of(registry.arenas(), arena, |heap| self.useful_holes(heap, need));
         if let Some(span) = tightest(&survey.free, need, share) {
             return Plan::Borrow(survey.claim(&SpanSet::from_iter([span])));
         }
-        if !self.store.maps_pages() {
+        if !self.backing.maps_pages() {
             let victims = self.victims(&survey.free, u64::MAX);
             return Plan::Move { loan: survey.claim(&victims), victims, window: None };
         }
 
         let own = survey.heap_of(arena).expect("the requester is listed");
-        let shores = |gap| Shores {
+        let shores = |gap| AdjacentFree {
             below: survey.free.before(gap).map(Span::len).or(own.free_before(gap)),
             above: survey.free.after(gap).map(Span::len).or(own.free_after(gap)),
         };
-        let Some(window) = window::choose(&self.store.unmapped, self.store.page, need, shores)
+        let Some(window) =
+            placement::choose(&self.backing.unmapped, self.backing.page, need, shores)
         else {
             return Plan::GiveUp;
         };
@@ -146,7 +150,7 @@ impl Supply {
         wanted.iter().for_each(|span| elsewhere.remove(span));
 
         // Nobody can say how much of a full device is left, so it is repaid for every page.
-        let over_limit = window.pages.len().saturating_sub(self.store.room());
+        let over_limit = window.pages.len().saturating_sub(self.backing.room());
         let victims =
             self.victims(&elsewhere, if device_full { window.pages.len() } else { over_limit });
         if victims.iter().map(Span::len).sum::<u64>() < over_limit {
@@ -162,7 +166,7 @@ impl Supply {
         if self.graphs.is_capturing() {
             return SpanSet::default();
         }
-        let returnable = free.iter().rev().filter_map(|span| self.store.returnable(span));
+        let returnable = free.iter().rev().filter_map(|span| self.backing.returnable(span));
         returnable
             .map_while(|span| {
                 let taken = span.len().min(bytes);
@@ -175,12 +179,12 @@ impl Supply {
     /// Maps the window and places the block, which uses up `shores`. `None` if the device is full.
     fn fill_window(
         &mut self,
-        window: Window,
+        window: MapPlan,
         shores: &mut SpanSet,
         arena: &Arena,
         need: Need,
     ) -> Result<Option<Placement>> {
-        if !self.store.map(window.pages)? {
+        if !self.backing.map(window.pages)? {
             return Ok(None);
         }
         shores.insert(window.pages);
@@ -188,7 +192,12 @@ impl Supply {
         Ok(arena.place_with(whole, need))
     }
 
-    fn place_in(&self, loan: Loan, arena: &Arena, need: Need) -> Result<Option<Placement>> {
+    fn place_in(
+        &self,
+        loan: UnfencedSpans,
+        arena: &Arena,
+        need: Need,
+    ) -> Result<Option<Placement>> {
         let borrowed = loan.fence(|lender| self.order(lender, arena))?;
         Ok(borrowed.iter().next().and_then(|span| arena.place_with(span, need)))
     }
@@ -196,7 +205,7 @@ impl Supply {
     /// The holes that can hold a whole page or region, alone or with other arenas' holes. Leaving
     /// out the rest keeps a survey's cost from growing with the number of blocks.
     fn wide_holes(&self, heap: &Heap) -> Vec<ChunkId> {
-        let mut holes = heap.holes_from(self.store.page);
+        let mut holes = heap.holes_from(self.backing.page);
         holes.extend(heap.outer_holes());
         holes
     }

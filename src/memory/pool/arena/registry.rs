@@ -10,25 +10,25 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Stats;
-use super::arena::{Arena, Detour, State};
 use crate::memory::bfc::ChunkId;
+use crate::memory::pool::Stats;
+use crate::memory::pool::arena::{Arena, SlowPathFlag, State};
 use crate::memory::trace::Recorder;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(in crate::memory::pool) struct ArenaRegistry {
     arenas: Vec<Arc<Arena>>,
     awake: Vec<Account>,
     /// Arenas whose stream is gone, and that have had a hole since they were last inherited from.
-    pub(super) bequests: Vec<Arc<Arena>>,
-    pub(super) capturing: bool,
-    /// The supply's figures as of its last call, so that reading them never waits for a driver.
-    pub(super) supplied: Stats,
+    pub(in crate::memory::pool) retired: Vec<Arc<Arena>>,
+    pub(in crate::memory::pool) capturing: bool,
+    /// The miss_path's figures as of its last call, so that reading them never waits for a driver.
+    pub(in crate::memory::pool) supplied: Stats,
     /// The bytes in use in dormant arenas.
     dormant: u64,
     peak: u64,
     /// Here because this lock puts all arenas' slow calls in one order.
-    pub(super) recorder: Option<Recorder>,
+    pub(in crate::memory::pool) recorder: Option<Recorder>,
 }
 
 struct Account {
@@ -36,20 +36,20 @@ struct Account {
     in_use_at_last_visit: u64,
 }
 
-impl Ledger {
-    pub(super) fn arenas(&self) -> &[Arc<Arena>] {
+impl ArenaRegistry {
+    pub(in crate::memory::pool) fn arenas(&self) -> &[Arc<Arena>] {
         &self.arenas
     }
 
-    pub(super) fn peak(&self) -> u64 {
+    pub(in crate::memory::pool) fn peak(&self) -> u64 {
         self.peak
     }
 
-    pub(super) fn open(&mut self, arena: &Arc<Arena>) {
-        let detours = &mut arena.lock().detours;
-        detours.set(Detour::Dormant, true);
-        detours.set(Detour::Recording, self.recorder.is_some());
-        detours.set(Detour::Capturing, self.capturing);
+    pub(in crate::memory::pool) fn open(&mut self, arena: &Arc<Arena>) {
+        let flags = &mut arena.lock().flags;
+        flags.set(SlowPathFlag::Dormant, true);
+        flags.set(SlowPathFlag::Recording, self.recorder.is_some());
+        flags.set(SlowPathFlag::Capturing, self.capturing);
         arena.position.store(self.arenas.len(), Relaxed);
         self.arenas.push(Arc::clone(arena));
         // Waking an arena then allocates nothing.
@@ -57,7 +57,7 @@ impl Ledger {
     }
 
     /// Forgets an arena that has no live block.
-    pub(super) fn close(&mut self, arena: &Arena) {
+    pub(in crate::memory::pool) fn close(&mut self, arena: &Arena) {
         let position = arena.position.load(Relaxed);
         if self.arenas.get(position).is_some_and(|listed| listed.is(arena)) {
             self.arenas.swap_remove(position);
@@ -67,31 +67,36 @@ impl Ledger {
     }
 
     /// Notes that no stream allocates from `arena` any longer.
-    pub(super) fn retire(&mut self, arena: &Arc<Arena>) {
+    pub(in crate::memory::pool) fn retire(&mut self, arena: &Arc<Arena>) {
         let has_had_memory = arena.lock().heap.has_had_memory();
-        if has_had_memory { self.bequests.push(Arc::clone(arena)) } else { self.close(arena) }
+        if has_had_memory { self.retired.push(Arc::clone(arena)) } else { self.close(arena) }
     }
 
     /// Makes a hole of a block that is counted out, in `arena`, whose state is locked.
-    pub(super) fn free(&mut self, arena: &Arena, state: &mut State, chunk: ChunkId) {
+    pub(in crate::memory::pool) fn free(
+        &mut self,
+        arena: &Arena,
+        state: &mut State,
+        chunk: ChunkId,
+    ) {
         state.heap.free(chunk);
-        if state.detours.has(Detour::Retired) {
-            state.detours.set(Detour::Retired, false);
-            self.bequests.push(arena.shared());
+        if state.flags.has(SlowPathFlag::Retired) {
+            state.flags.set(SlowPathFlag::Retired, false);
+            self.retired.push(arena.shared());
         }
     }
 
     /// Lets the bytes in use in `arena`, whose state is locked, change again.
-    pub(super) fn wake(&mut self, arena: &Arena, state: &mut State) {
-        if state.detours.has(Detour::Dormant) {
-            state.detours.set(Detour::Dormant, false);
+    pub(in crate::memory::pool) fn wake(&mut self, arena: &Arena, state: &mut State) {
+        if state.flags.has(SlowPathFlag::Dormant) {
+            state.flags.set(SlowPathFlag::Dormant, false);
             self.dormant -= state.in_use;
             self.awake.push(Account { arena: arena.shared(), in_use_at_last_visit: u64::MAX });
         }
     }
 
     /// Counts a new block of `bytes` in `arena`.
-    pub(super) fn charge(&mut self, arena: &Arena, bytes: u64) {
+    pub(in crate::memory::pool) fn charge(&mut self, arena: &Arena, bytes: u64) {
         {
             let mut state = arena.lock();
             self.wake(arena, &mut state);
@@ -122,7 +127,7 @@ impl Ledger {
             state.quota = 0;
             let idle = state.in_use == account.in_use_at_last_visit && !account.arena.is(caller);
             if idle {
-                state.detours.set(Detour::Dormant, true);
+                state.flags.set(SlowPathFlag::Dormant, true);
                 self.dormant += state.in_use;
             }
             !idle

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::core::Core;
+use super::core::PoolCore;
 use super::{Pool, Stats};
 use crate::os::thread::Thread;
 use crate::{ByteSize, Error, Result};
@@ -122,7 +122,7 @@ pub(super) struct Retries {
 
 impl Retries {
     /// Returns if the request should be tried again, and otherwise gives its error.
-    pub(super) fn plead(&mut self, core: &Core, requested: u64) -> Result<()> {
+    pub(super) fn retry_with_hook(&mut self, core: &PoolCore, requested: u64) -> Result<()> {
         let figures = core.shortage(requested);
         let in_use = self.least_in_use.unwrap_or(u64::MAX);
         let progress = figures.in_use < in_use || figures.device_free > self.most_device_free;
@@ -159,11 +159,11 @@ impl Hook {
     }
 }
 
-impl Core {
+impl PoolCore {
     pub(super) fn shortage(&self, requested: u64) -> Box<OutOfMemory> {
         let Stats { in_use, reserved, limit, largest_free, page_size, .. } = self.stats();
-        let (capacity, device_free) = self.with_supply(|supply| {
-            (supply.store.source.capacity(), supply.store.source.available())
+        let (capacity, device_free) = self.with_miss_path(|miss_path| {
+            (miss_path.backing.source.capacity(), miss_path.backing.source.available())
         });
         let used = capacity.zip(device_free).map(|(all, free)| all.saturating_sub(free));
         // Asking is slow, and other processes are beside the point while the device has room.
@@ -190,7 +190,7 @@ impl Core {
             let total = totals.entry(label).or_default();
             *total = (total.0 + bytes, total.1 + blocks);
         };
-        for arena in self.ledger.lock().arenas() {
+        for arena in self.registry.lock().arenas() {
             let state = arena.lock();
             let (mut rest, mut other_blocks) = (state.in_use, state.live_blocks);
             for (label, bytes) in state.notes.values().filter_map(|note| note.label.as_ref()) {

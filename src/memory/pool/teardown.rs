@@ -6,35 +6,35 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::limbo::Use;
-use super::store::Store;
+use super::arena::pending::StreamUse;
+use super::miss::backing::Backing;
 use crate::memory::{Place, Queue};
 use crate::os::fork::Origin;
 use crate::{Error, Result};
 
 /// Pools that could not wait for their work without breaking a capture.
-static POSTPONED: Mutex<Vec<(Origin, Remains)>> = Mutex::new(Vec::new());
+static POSTPONED: Mutex<Vec<(Origin, Teardown)>> = Mutex::new(Vec::new());
 
 /// A pool with no live block, and all work that may still touch its memory.
-pub(super) struct Remains {
-    pub(super) store: Store,
+pub(super) struct Teardown {
+    pub(super) backing: Backing,
     pub(super) default: Arc<dyn Queue>,
     pub(super) queues: Vec<Arc<dyn Queue>>,
-    pub(super) uses: Vec<Use>,
+    pub(super) uses: Vec<StreamUse>,
     /// A graph may be running, on any stream.
     pub(super) has_graphs: bool,
 }
 
-impl Remains {
+impl Teardown {
     pub(super) fn close(mut self) {
         match self.wait_for_work() {
             // SAFETY: no block is live, and all work has just finished.
-            Ok(()) => unsafe { self.store.close() },
+            Ok(()) => unsafe { self.backing.close() },
             Err(Error::Capturing) => POSTPONED.lock().push((Origin::here(), self)),
             Err(error) => {
                 log::debug!("leaving a pool's memory to the end of the process: {error}");
                 // Dropping the source could free memory that work may still touch.
-                std::mem::forget(self.store);
+                std::mem::forget(self.backing);
             }
         }
     }
@@ -53,7 +53,7 @@ impl Remains {
     }
 
     fn wait_for_work(&self) -> Result<()> {
-        if self.store.reserved == 0 {
+        if self.backing.reserved == 0 {
             return Ok(());
         }
         // Waiting for the whole device would hold us up behind other libraries' work.

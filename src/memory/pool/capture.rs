@@ -1,20 +1,20 @@
 //! Memory for captured graphs.
 //!
 //! A graph has addresses baked in, and may run at any time until it is destroyed. So while a
-//! capture is open each stream allocates from a private twin of its arena, and every other block
+//! capture is open each stream allocates from a private graph_arena of its arena, and every other block
 //! that is dropped is held. The device is idle when the capture opens, and since nothing new becomes
-//! free outside the twins, they can take any hole without a fence.
+//! free outside the graph_arenas, they can take any hole without a fence.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::{fmt, mem};
 
 use super::Pool;
-use super::arena::{Arena, Detour};
-use super::core::Core;
-use super::limbo::{Held, Use};
-use super::remains::Remains;
-use super::supply::Supply;
+use super::arena::pending::{PendingFree, StreamUse};
+use super::arena::{Arena, SlowPathFlag};
+use super::core::PoolCore;
+use super::miss::MissPath;
+use super::teardown::Teardown;
 use crate::memory::Queue;
 use crate::{Error, Result, Stream};
 
@@ -37,8 +37,8 @@ pub struct GraphMemory {
 
 #[derive(Default)]
 struct Graph {
-    twins: Vec<Arc<Arena>>,
-    held: Vec<Held>,
+    graph_arenas: Vec<Arc<Arena>>,
+    held: Vec<PendingFree>,
 }
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Pool {
         let arena = self.arena_of(stream)?;
         arena.origin.check()?;
         let core = self.core();
-        core.with_supply(|supply| supply.open_capture(core, &*arena.queue))?;
+        core.with_miss_path(|miss_path| miss_path.open_capture(core, &*arena.queue))?;
         Ok(Capture(GraphMemory { pool: self.clone(), graph: None }))
     }
 
@@ -97,8 +97,8 @@ impl Capture {
     pub fn finish(self) -> GraphMemory {
         let mut memory = self.0;
         if let Ok(core) = memory.pool.unforked_core() {
-            memory.graph = Some(core.with_supply(|supply| supply.close_capture(core)));
-            Remains::close_postponed(core.default.queue.place());
+            memory.graph = Some(core.with_miss_path(|miss_path| miss_path.close_capture(core)));
+            Teardown::close_postponed(core.default.queue.place());
         }
         memory
     }
@@ -107,12 +107,12 @@ impl Capture {
 impl Drop for GraphMemory {
     fn drop(&mut self) {
         let Ok(core) = self.pool.unforked_core() else { return mem::forget(self.graph.take()) };
-        let released = core.with_supply(|supply| {
-            let graph = self.graph.take().unwrap_or_else(|| supply.close_capture(core));
-            supply.graphs.released.push(graph);
-            supply.release_graphs(core)
+        let released = core.with_miss_path(|miss_path| {
+            let graph = self.graph.take().unwrap_or_else(|| miss_path.close_capture(core));
+            miss_path.graphs.released.push(graph);
+            miss_path.release_graphs(core)
         });
-        Remains::close_postponed(core.default.queue.place());
+        Teardown::close_postponed(core.default.queue.place());
         if let Err(error) = released {
             log::debug!("a graph's memory stays held until it is needed: {error}");
         }
@@ -128,65 +128,71 @@ impl Graphs {
         !self.released.is_empty()
     }
 
-    pub(super) fn released_blocks(&self) -> impl Iterator<Item = &Held> {
+    pub(super) fn released_blocks(&self) -> impl Iterator<Item = &PendingFree> {
         self.released.iter().flat_map(|graph| &graph.held)
     }
 
     /// During a capture, the arena that serves `arena`'s stream in its place.
-    pub(super) fn twin_of(&mut self, core: &Arc<Core>, arena: &Arena) -> Option<Arc<Arena>> {
-        let twins = &mut self.open.as_mut()?.twins;
-        if let Some(twin) = twins.iter().find(|twin| twin.queue.is(&*arena.queue)) {
-            return Some(Arc::clone(twin));
+    pub(super) fn graph_arena_for(
+        &mut self,
+        core: &Arc<PoolCore>,
+        arena: &Arena,
+    ) -> Option<Arc<Arena>> {
+        let graph_arenas = &mut self.open.as_mut()?.graph_arenas;
+        if let Some(graph_arena) =
+            graph_arenas.iter().find(|graph_arena| graph_arena.queue.is(&*arena.queue))
+        {
+            return Some(Arc::clone(graph_arena));
         }
-        let twin = Arena::new(Arc::downgrade(core), Arc::clone(&arena.queue));
-        core.ledger.lock().open(&twin);
-        let mut state = twin.lock();
+        let graph_arena = Arena::new(Arc::downgrade(core), Arc::clone(&arena.queue));
+        core.registry.lock().open(&graph_arena);
+        let mut state = graph_arena.lock();
         state.private = true;
-        state.detours.set(Detour::Capturing, false);
+        state.flags.set(SlowPathFlag::Capturing, false);
         drop(state);
-        twins.push(Arc::clone(&twin));
-        Some(twin)
+        graph_arenas.push(Arc::clone(&graph_arena));
+        Some(graph_arena)
     }
 }
 
-impl Supply {
-    fn open_capture(&mut self, core: &Core, stream: &dyn Queue) -> Result<()> {
+impl MissPath {
+    fn open_capture(&mut self, core: &PoolCore, stream: &dyn Queue) -> Result<()> {
         if self.graphs.is_capturing() {
             return Err(Error::Capturing);
         }
         self.release_graphs(core)?;
         self.graphs.open = Some(Graph::default());
-        core.limbo.lock().captured = Some(Vec::new());
+        core.pending.lock().captured = Some(Vec::new());
         announce_capture(core, true);
 
         // Only now, so that no block can be freed between the wait and the announcement.
         let idle = stream.declare_capture().and_then(|protection| {
             self.graphs.protection = Some(protection);
-            let mut limbo = core.limbo.lock();
-            limbo.waiting = limbo.take_waiting();
-            for block in &mut limbo.waiting {
+            let mut pending = core.pending.lock();
+            pending.waiting = pending.take_waiting();
+            for block in &mut pending.waiting {
                 block.end_uses_in(stream.place());
-                block.uses.iter().try_for_each(Use::synchronize)?;
+                block.uses.iter().try_for_each(StreamUse::synchronize)?;
             }
-            limbo.free_while(&mut self.litter.blocks, usize::MAX, |_| Ok(true))
+            pending.free_while(&mut self.deferred.blocks, usize::MAX, |_| Ok(true))
         });
         if idle.is_err() {
-            // No graph refers to what was dropped meanwhile, and nobody could make a twin.
+            // No graph refers to what was dropped meanwhile, and nobody could make a graph_arena.
             let Graph { held, .. } = self.close_capture(core);
-            core.limbo.lock().put_back(held);
+            core.pending.lock().put_back(held);
         }
         idle
     }
 
-    fn close_capture(&mut self, core: &Core) -> Graph {
+    fn close_capture(&mut self, core: &PoolCore) -> Graph {
         self.graphs.protection = None;
         announce_capture(core, false);
-        let held = core.limbo.lock().captured.take().unwrap_or_default();
+        let held = core.pending.lock().captured.take().unwrap_or_default();
         Graph { held, ..self.graphs.open.take().unwrap_or_default() }
     }
 
     /// Returns released graphs' memory to common use, unless a capture forbids waiting for them.
-    pub(super) fn release_graphs(&mut self, core: &Core) -> Result<()> {
+    pub(super) fn release_graphs(&mut self, core: &PoolCore) -> Result<()> {
         if !self.graphs.awaits_release() || self.graphs.is_capturing() {
             return Ok(());
         }
@@ -194,27 +200,27 @@ impl Supply {
             Err(Error::Capturing) => return Ok(()),
             waited => waited?,
         }
-        for Graph { twins, mut held } in self.graphs.released.drain(..) {
-            for twin in twins {
-                twin.lock().private = false;
-                core.ledger.lock().retire(&twin);
-                self.litter.arenas.push(twin);
+        for Graph { graph_arenas, mut held } in self.graphs.released.drain(..) {
+            for graph_arena in graph_arenas {
+                graph_arena.lock().private = false;
+                core.registry.lock().retire(&graph_arena);
+                self.deferred.arenas.push(graph_arena);
             }
             for block in &mut held {
                 block.end_uses_in(core.default.queue.place());
             }
-            core.limbo.lock().put_back(held);
+            core.pending.lock().put_back(held);
         }
         Ok(())
     }
 }
 
-fn announce_capture(core: &Core, open: bool) {
+fn announce_capture(core: &PoolCore, open: bool) {
     core.capturing.store(open, Ordering::Relaxed);
-    let mut ledger = core.ledger.lock();
-    ledger.capturing = open;
-    for arena in ledger.arenas() {
-        arena.lock().detours.set(Detour::Capturing, open);
+    let mut registry = core.registry.lock();
+    registry.capturing = open;
+    for arena in registry.arenas() {
+        arena.lock().flags.set(SlowPathFlag::Capturing, open);
     }
 }
 

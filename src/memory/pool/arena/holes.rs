@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::arena::{Arena, Detour, State};
-use super::lock::Guard;
 use crate::Result;
 use crate::memory::Queue;
 use crate::memory::bfc::{ChunkId, Heap};
+use crate::memory::pool::arena::lock::Guard;
+use crate::memory::pool::arena::{Arena, SlowPathFlag, State};
 use crate::memory::span::{Span, SpanSet};
 
 /// Holds every arena's lock, so it lives briefly and no driver call is made meanwhile.
-pub(super) struct Survey<'a> {
+pub(in crate::memory::pool) struct LockedHoles<'a> {
     owners: Vec<(&'a Arc<Arena>, Guard<'a, State>)>,
     /// By address.
     holes: Vec<Hole>,
     /// The same holes, joined across arenas.
-    pub(super) free: SpanSet,
+    pub(in crate::memory::pool) free: SpanSet,
 }
 
 struct Hole {
@@ -24,9 +24,9 @@ struct Hole {
     span: Span,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> LockedHoles<'a> {
     /// Looks at the holes that `select` names, in all arenas but graphs' other than `requester`.
-    pub(super) fn of(
+    pub(in crate::memory::pool) fn of(
         arenas: &'a [Arc<Arena>],
         requester: &Arena,
         select: impl Fn(&Heap) -> Vec<ChunkId>,
@@ -46,18 +46,18 @@ impl<'a> Survey<'a> {
         Self { owners, holes, free }
     }
 
-    pub(super) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
+    pub(in crate::memory::pool) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
         self.owners.iter().find(|(owner, _)| owner.is(arena)).map(|(_, state)| &state.heap)
     }
 
-    /// Makes the next free in each of these retired arenas tell the ledger.
-    pub(super) fn watching_for_holes(mut self) -> Self {
-        self.owners.iter_mut().for_each(|(_, state)| state.detours.set(Detour::Retired, true));
+    /// Makes the next free in each of these retired arenas tell the registry.
+    pub(in crate::memory::pool) fn watching_for_holes(mut self) -> Self {
+        self.owners.iter_mut().for_each(|(_, state)| state.flags.set(SlowPathFlag::Retired, true));
         self
     }
 
     /// Takes whatever is free in `wanted` out of the arenas, and unlocks them.
-    pub(super) fn claim(mut self, wanted: &SpanSet) -> Loan {
+    pub(in crate::memory::pool) fn claim(mut self, wanted: &SpanSet) -> UnfencedSpans {
         let mut pieces = Vec::new();
         // In rising order, since what is left above a piece keeps the hole's id.
         for span in wanted.iter() {
@@ -70,20 +70,23 @@ impl<'a> Survey<'a> {
             }
         }
         pieces.sort_by_key(|(arena, _)| Arc::as_ptr(arena));
-        Loan { pieces }
+        UnfencedSpans { pieces }
     }
 }
 
 /// Free memory that has left its arenas, but that their streams' work may still touch. Unless it
 /// passes a fence, dropping it puts it back.
-pub(super) struct Loan {
+pub(in crate::memory::pool) struct UnfencedSpans {
     /// Grouped by arena.
     pieces: Vec<(Arc<Arena>, Span)>,
 }
 
-impl Loan {
+impl UnfencedSpans {
     /// Applies `fence` to the queue of each arena that lent, and on success keeps the memory.
-    pub(super) fn fence(mut self, fence: impl Fn(&dyn Queue) -> Result<()>) -> Result<SpanSet> {
+    pub(in crate::memory::pool) fn fence(
+        mut self,
+        fence: impl Fn(&dyn Queue) -> Result<()>,
+    ) -> Result<SpanSet> {
         for pieces in self.pieces.chunk_by(|(one, _), (other, _)| one.is(other)) {
             fence(&*pieces[0].0.queue)?;
         }
@@ -91,7 +94,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for UnfencedSpans {
     fn drop(&mut self) {
         for (arena, span) in &self.pieces {
             arena.lock().heap.give(*span);

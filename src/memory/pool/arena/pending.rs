@@ -4,26 +4,26 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::arena::Arena;
-use super::core::Core;
 use crate::Result;
 use crate::memory::bfc::ChunkId;
+use crate::memory::pool::arena::Arena;
+use crate::memory::pool::core::PoolCore;
 use crate::memory::{Fence, Place, Queue};
 
 /// Work on a block that its own stream is not ordered after.
 #[derive(Clone)]
-pub(super) struct Use {
-    pub(super) queue: Arc<dyn Queue>,
-    pub(super) until: Until,
-    pub(super) writes: bool,
+pub(in crate::memory::pool) struct StreamUse {
+    pub(in crate::memory::pool) queue: Arc<dyn Queue>,
+    pub(in crate::memory::pool) until: Until,
+    pub(in crate::memory::pool) writes: bool,
     /// Drawn after the work is queued and before it is marked. So of two uses on one queue, the
     /// later ticket's fence covers both, in whatever order their threads get to noting them.
-    pub(super) ticket: u64,
+    pub(in crate::memory::pool) ticket: u64,
 }
 
-/// Where a [`Use`] ends.
+/// Where a [`StreamUse`] ends.
 #[derive(Clone)]
-pub(super) enum Until {
+pub(in crate::memory::pool) enum Until {
     /// It takes in everything that is queued by the time we ask.
     Open,
     Fence(Arc<dyn Fence>),
@@ -33,15 +33,15 @@ pub(super) enum Until {
     Done,
 }
 
-impl Use {
-    pub(super) fn open(queue: &Arc<dyn Queue>) -> Self {
+impl StreamUse {
+    pub(in crate::memory::pool) fn open(queue: &Arc<dyn Queue>) -> Self {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         let ticket = TICKETS.fetch_add(1, Ordering::AcqRel);
         Self { queue: Arc::clone(queue), until: Until::Open, writes: true, ticket }
     }
 
     /// Ends an open use with the work that is queued now, so that it can be polled.
-    pub(super) fn close(&mut self) {
+    pub(in crate::memory::pool) fn close(&mut self) {
         if let Until::Open = self.until {
             // Staying open is safe: it only waits for more.
             if let Ok(fence) = self.queue.record() {
@@ -50,8 +50,8 @@ impl Use {
         }
     }
 
-    /// Like [`Use::close`] for a block that was dropped, and so never waits.
-    pub(super) fn close_dropped(&mut self) {
+    /// Like [`StreamUse::close`] for a block that was dropped, and so never waits.
+    pub(in crate::memory::pool) fn close_dropped(&mut self) {
         if !self.queue.records_by_waiting() {
             self.close();
             if let Until::Open = self.until {
@@ -61,7 +61,7 @@ impl Use {
     }
 
     /// Whether only a wait for the whole device can end it.
-    pub(super) fn needs_device_wait(&self) -> bool {
+    pub(in crate::memory::pool) fn needs_device_wait(&self) -> bool {
         match self.until {
             Until::Open => self.queue.records_by_waiting(),
             Until::DeviceIdle => true,
@@ -70,7 +70,7 @@ impl Use {
     }
 
     /// Holds later work on `queue` back until this is done.
-    pub(super) fn precede(&self, queue: &dyn Queue) -> Result<()> {
+    pub(in crate::memory::pool) fn precede(&self, queue: &dyn Queue) -> Result<()> {
         match &self.until {
             Until::Open => queue.follow(&*self.queue),
             Until::Fence(fence) if !queue.is(&*self.queue) => queue.wait(&**fence),
@@ -79,7 +79,7 @@ impl Use {
         }
     }
 
-    pub(super) fn synchronize(&self) -> Result<()> {
+    pub(in crate::memory::pool) fn synchronize(&self) -> Result<()> {
         match &self.until {
             Until::Open => self.queue.synchronize(),
             Until::Fence(fence) => fence.synchronize(),
@@ -88,11 +88,11 @@ impl Use {
         }
     }
 
-    pub(super) fn ends_with(&self, other: &Self) -> bool {
+    pub(in crate::memory::pool) fn ends_with(&self, other: &Self) -> bool {
         matches!((&self.until, &other.until), (Until::Fence(a), Until::Fence(b)) if Arc::ptr_eq(a, b))
     }
 
-    pub(super) fn is_done(&self) -> Result<bool> {
+    pub(in crate::memory::pool) fn is_done(&self) -> Result<bool> {
         match &self.until {
             Until::Open | Until::DeviceIdle => Ok(false),
             Until::Fence(fence) => fence.is_reached(),
@@ -102,16 +102,16 @@ impl Use {
 }
 
 /// A block that is no longer in use, and not yet free.
-pub(super) struct Held {
-    pub(super) arena: Arc<Arena>,
-    pub(super) chunk: ChunkId,
-    pub(super) bytes: u64,
-    pub(super) uses: Vec<Use>,
+pub(in crate::memory::pool) struct PendingFree {
+    pub(in crate::memory::pool) arena: Arc<Arena>,
+    pub(in crate::memory::pool) chunk: ChunkId,
+    pub(in crate::memory::pool) bytes: u64,
+    pub(in crate::memory::pool) uses: Vec<StreamUse>,
 }
 
-impl Held {
+impl PendingFree {
     /// Ends its uses in `place`, whose whole device has been waited for since the drop.
-    pub(super) fn end_uses_in(&mut self, place: Place) {
+    pub(in crate::memory::pool) fn end_uses_in(&mut self, place: Place) {
         for each in self.uses.iter_mut().filter(|each| each.queue.place() == place) {
             each.until = Until::Done;
         }
@@ -119,35 +119,38 @@ impl Held {
 }
 
 #[derive(Default)]
-pub(super) struct Limbo {
+pub(in crate::memory::pool) struct PendingFrees {
     /// Oldest first.
-    pub(super) waiting: VecDeque<Held>,
+    pub(in crate::memory::pool) waiting: VecDeque<PendingFree>,
     /// Blocks with a use that ends at [`Until::DeviceIdle`], which would hold up the others.
-    stalled: Vec<Held>,
+    stalled: Vec<PendingFree>,
     /// While a graph is being captured, the blocks that it may refer to.
-    pub(super) captured: Option<Vec<Held>>,
+    pub(in crate::memory::pool) captured: Option<Vec<PendingFree>>,
 }
 
-impl Limbo {
-    pub(super) fn blocks(&self) -> impl Iterator<Item = &Held> {
+impl PendingFrees {
+    pub(in crate::memory::pool) fn blocks(&self) -> impl Iterator<Item = &PendingFree> {
         self.waiting.iter().chain(&self.stalled).chain(self.captured.iter().flatten())
     }
 
     /// Takes out every block that no open capture holds.
-    pub(super) fn take_waiting(&mut self) -> VecDeque<Held> {
+    pub(in crate::memory::pool) fn take_waiting(&mut self) -> VecDeque<PendingFree> {
         let mut blocks = std::mem::take(&mut self.waiting);
         blocks.extend(self.stalled.drain(..));
         blocks
     }
 
     /// Takes in blocks that are older than those that wait here.
-    pub(super) fn put_back(&mut self, blocks: impl IntoIterator<Item = Held>) {
+    pub(in crate::memory::pool) fn put_back(
+        &mut self,
+        blocks: impl IntoIterator<Item = PendingFree>,
+    ) {
         let newer = std::mem::take(&mut self.waiting);
         blocks.into_iter().for_each(|block| self.push(block));
         self.waiting.extend(newer);
     }
 
-    fn push(&mut self, block: Held) {
+    fn push(&mut self, block: PendingFree) {
         if block.uses.iter().any(|each| matches!(each.until, Until::DeviceIdle)) {
             self.stalled.push(block);
         } else {
@@ -156,7 +159,11 @@ impl Limbo {
     }
 
     /// Takes in a block. Older ones that it finds finished are moved to `freed`.
-    pub(super) fn hold(&mut self, block: Held, freed: &mut Vec<Held>) {
+    pub(in crate::memory::pool) fn hold(
+        &mut self,
+        block: PendingFree,
+        freed: &mut Vec<PendingFree>,
+    ) {
         match &mut self.captured {
             Some(captured) => captured.push(block),
             None => {
@@ -169,7 +176,11 @@ impl Limbo {
     }
 
     /// Frees up to `most` of the oldest blocks, as far as their work is known to be done.
-    pub(super) fn poll(&mut self, most: usize, freed: &mut Vec<Held>) -> Result<()> {
+    pub(in crate::memory::pool) fn poll(
+        &mut self,
+        most: usize,
+        freed: &mut Vec<PendingFree>,
+    ) -> Result<()> {
         self.free_while(freed, most, |block| {
             block.uses.iter_mut().try_fold(true, |done, each| {
                 each.close_dropped();
@@ -179,51 +190,56 @@ impl Limbo {
         })
     }
 
-    pub(super) fn free_while(
+    pub(in crate::memory::pool) fn free_while(
         &mut self,
-        freed: &mut Vec<Held>,
+        freed: &mut Vec<PendingFree>,
         most: usize,
-        is_ready: impl Fn(&mut Held) -> Result<bool>,
+        is_ready: impl Fn(&mut PendingFree) -> Result<bool>,
     ) -> Result<()> {
         for _ in 0..most {
             let Some(block) = self.waiting.front_mut() else { break };
             if !is_ready(block)? {
                 break;
             }
-            let Held { arena, chunk, .. } = &*block;
-            arena.core().ledger.lock().free(arena, &mut arena.lock(), *chunk);
+            let PendingFree { arena, chunk, .. } = &*block;
+            arena.core().registry.lock().free(arena, &mut arena.lock(), *chunk);
             freed.extend(self.waiting.pop_front());
         }
         Ok(())
     }
 }
 
-impl Core {
+impl PoolCore {
     /// Frees every waiting block, by making its own stream wait for the others. That may block, so
-    /// limbo is unlocked meanwhile, as in [`Core::wait_out_uses`].
-    pub(super) fn drain_limbo(&self, freed: &mut Vec<Held>) -> Result<()> {
-        let mut taken = Limbo { waiting: self.limbo.lock().take_waiting(), ..Limbo::default() };
+    /// pending is unlocked meanwhile, as in [`PoolCore::wait_out_uses`].
+    pub(in crate::memory::pool) fn drain_pending(
+        &self,
+        freed: &mut Vec<PendingFree>,
+    ) -> Result<()> {
+        let mut taken =
+            PendingFrees { waiting: self.pending.lock().take_waiting(), ..PendingFrees::default() };
         let drained = taken.free_while(freed, usize::MAX, |block| {
             block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
             Ok(true)
         });
-        self.limbo.lock().put_back(taken.waiting);
+        self.pending.lock().put_back(taken.waiting);
         drained
     }
 
     /// If at least `bytes` are waiting, ends the uses that only a wait for the device can end.
     ///
-    /// The caller holds the supply's lock, so nobody misses the blocks while they are out of limbo.
-    /// Limbo's own lock is released, so that no drop waits too.
-    pub(super) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
+    /// The caller holds the miss_path's lock, so nobody misses the blocks while they are out of pending.
+    /// PendingFrees's own lock is released, so that no drop waits too.
+    pub(in crate::memory::pool) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
         let mut blocks = {
-            let mut limbo = self.limbo.lock();
-            let is_due = limbo.blocks().flat_map(|block| &block.uses).any(Use::needs_device_wait)
-                && limbo.blocks().map(|block| block.bytes).sum::<u64>() >= bytes;
+            let mut pending = self.pending.lock();
+            let is_due =
+                pending.blocks().flat_map(|block| &block.uses).any(StreamUse::needs_device_wait)
+                    && pending.blocks().map(|block| block.bytes).sum::<u64>() >= bytes;
             if !is_due {
                 return Ok(());
             }
-            limbo.take_waiting()
+            pending.take_waiting()
         };
 
         let mut idle = Vec::new();
@@ -239,7 +255,7 @@ impl Core {
             Ok(())
         });
 
-        self.limbo.lock().put_back(blocks);
+        self.pending.lock().put_back(blocks);
         waited
     }
 }

@@ -18,10 +18,10 @@ use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
 
 const SPINS: u32 = 40;
 
-pub(super) type Lock<T> = lock_api::Mutex<Flag, T>;
-pub(super) type Guard<'a, T> = lock_api::MutexGuard<'a, Flag, T>;
+pub(in crate::memory::pool) type Lock<T> = lock_api::Mutex<Flag, T>;
+pub(in crate::memory::pool) type Guard<'a, T> = lock_api::MutexGuard<'a, Flag, T>;
 
-pub(super) struct Flag(AtomicBool);
+pub(in crate::memory::pool) struct Flag(AtomicBool);
 
 // SAFETY: the flag is set by one thread at a time, with acquire ordering, and cleared with release
 // ordering. Loom checks that.

@@ -1,21 +1,25 @@
 //! Finding memory for an arena that has no hole for a request.
 //!
 //! In order of cost: memory that nobody else wants, then new memory within the limit, then, in
-//! [`pressure`](super::pressure), memory that other arenas and holes are sitting on. One lock
+//! [`pressure`](crate::memory::pool::miss::reclaim), memory that other arenas and holes are sitting on. One lock
 //! covers all of it, driver calls included. Arenas that hit never take that lock.
+
+pub(super) mod backing;
+pub(super) mod placement;
+mod reclaim;
 
 use std::sync::Arc;
 
-use super::Stats;
-use super::arena::{Arena, Detour, Need};
-use super::core::Core;
-use super::graph::Graphs;
-use super::limbo::Held;
-use super::store::Store;
-use super::survey::Survey;
-use super::window::{self, Shores};
 use crate::memory::Queue;
 use crate::memory::bfc::{GRAIN, Placement};
+use crate::memory::pool::Stats;
+use crate::memory::pool::arena::holes::LockedHoles;
+use crate::memory::pool::arena::pending::PendingFree;
+use crate::memory::pool::arena::{Arena, Need, SlowPathFlag};
+use crate::memory::pool::capture::Graphs;
+use crate::memory::pool::core::PoolCore;
+use crate::memory::pool::miss::backing::Backing;
+use crate::memory::pool::miss::placement::AdjacentFree;
 use crate::memory::span::Span;
 use crate::{Error, Result};
 
@@ -25,22 +29,22 @@ const SMALLEST_SHARE: u64 = 32 << 10;
 /// The pool grows sooner than wait for the whole device, until this much is to be had by waiting.
 const LEAST_WORTH_A_WAIT: u64 = 64 << 20;
 
-pub(super) struct Supply {
-    pub(super) store: Store,
-    pub(super) graphs: Graphs,
-    pub(super) pages_moved: u64,
-    pub(super) litter: Litter,
+pub(in crate::memory::pool) struct MissPath {
+    pub(in crate::memory::pool) backing: Backing,
+    pub(in crate::memory::pool) graphs: Graphs,
+    pub(in crate::memory::pool) pages_moved: u64,
+    pub(in crate::memory::pool) deferred: DropAfterUnlock,
 }
 
 /// What may be the last reference to a stream. Dropping that runs its owner's code, which may call
 /// the pool, so it waits until the lock is released.
 #[derive(Default)]
-pub(super) struct Litter {
-    pub(super) arenas: Vec<Arc<Arena>>,
-    pub(super) blocks: Vec<Held>,
+pub(in crate::memory::pool) struct DropAfterUnlock {
+    pub(in crate::memory::pool) arenas: Vec<Arc<Arena>>,
+    pub(in crate::memory::pool) blocks: Vec<PendingFree>,
 }
 
-pub(super) enum Growth {
+pub(in crate::memory::pool) enum Growth {
     Placed(Placement),
     /// Memory was added, and the request should look again.
     Added,
@@ -48,24 +52,24 @@ pub(super) enum Growth {
     DeviceFull,
 }
 
-impl Supply {
-    pub(super) fn new(store: Store) -> Self {
-        let (graphs, litter) = Default::default();
-        Self { store, graphs, pages_moved: 0, litter }
+impl MissPath {
+    pub(in crate::memory::pool) fn new(backing: Backing) -> Self {
+        let (graphs, deferred) = Default::default();
+        Self { backing, graphs, pages_moved: 0, deferred }
     }
 
     /// Places a block in `arena`, or finds that the pool is out of memory.
-    pub(super) fn provide(
+    pub(in crate::memory::pool) fn provide(
         &mut self,
-        core: &Core,
+        core: &PoolCore,
         arena: &Arena,
         need: Need,
     ) -> Result<Option<Placement>> {
         if !self.graphs.is_capturing() {
             self.release_graphs(core)?;
-            let worth_a_wait = (self.store.reserved / 8).max(LEAST_WORTH_A_WAIT);
+            let worth_a_wait = (self.backing.reserved / 8).max(LEAST_WORTH_A_WAIT);
             unless_capturing(core.wait_out_uses(worth_a_wait))?;
-            core.limbo.lock().poll(usize::MAX, &mut self.litter.blocks)?;
+            core.pending.lock().poll(usize::MAX, &mut self.deferred.blocks)?;
             unless_capturing(self.inherit(core, arena))?;
         }
         let device_full = loop {
@@ -89,42 +93,50 @@ impl Supply {
     }
 
     /// Takes `bytes` from the source ahead of need. False if there is not that much.
-    pub(super) fn preallocate(&mut self, core: &Core, bytes: u64) -> Result<bool> {
-        let size = self.store.round_to_unit(bytes.min(self.store.room()));
+    pub(in crate::memory::pool) fn preallocate(
+        &mut self,
+        core: &PoolCore,
+        bytes: u64,
+    ) -> Result<bool> {
+        let size = self.backing.round_to_unit(bytes.min(self.backing.room()));
         let need = Need { size, align: GRAIN };
         Ok(size == 0 || matches!(self.grow_spare(core, need)?, Growth::Added))
     }
 
-    /// Gives `heir` the holes of retired arenas, and forgets those that then own nothing.
-    pub(super) fn inherit(&mut self, core: &Core, heir: &Arena) -> Result<()> {
-        let mut ledger = core.ledger.lock();
-        let retired = std::mem::take(&mut ledger.bequests);
-        let survey = Survey::of(&retired, heir, |heap| heap.holes_from(GRAIN));
+    /// Gives `requester` the holes of retired arenas, and forgets those that then own nothing.
+    pub(in crate::memory::pool) fn inherit(
+        &mut self,
+        core: &PoolCore,
+        requester: &Arena,
+    ) -> Result<()> {
+        let mut registry = core.registry.lock();
+        let retired = std::mem::take(&mut registry.retired);
+        let survey = LockedHoles::of(&retired, requester, |heap| heap.holes_from(GRAIN));
         let everything = survey.free.iter().collect();
         // Before the arenas are unlocked, so that no later free goes unreported.
         let loan = survey.watching_for_holes().claim(&everything);
-        drop(ledger);
+        drop(registry);
 
-        let inherited = loan.fence(|lender| heir.queue.follow(lender));
-        let mut ledger = core.ledger.lock();
+        let inherited = loan.fence(|lender| requester.queue.follow(lender));
+        let mut registry = core.registry.lock();
         for arena in &retired {
             let mut state = arena.lock();
             if state.heap.capacity() == 0 {
                 drop(state);
-                ledger.close(arena);
-            } else if inherited.is_err() && state.detours.has(Detour::Retired) {
-                state.detours.set(Detour::Retired, false);
-                ledger.bequests.push(Arc::clone(arena));
+                registry.close(arena);
+            } else if inherited.is_err() && state.flags.has(SlowPathFlag::Retired) {
+                state.flags.set(SlowPathFlag::Retired, false);
+                registry.retired.push(Arc::clone(arena));
             }
         }
-        self.litter.arenas.extend(retired);
-        inherited?.iter().for_each(|span| _ = heir.lock().heap.give(span));
+        self.deferred.arenas.extend(retired);
+        inherited?.iter().for_each(|span| _ = requester.lock().heap.give(span));
         Ok(())
     }
 
     /// Its share of the pool's figures.
-    pub(super) fn figures(&self) -> Stats {
-        let Store { reserved, peak_reserved, limit, page, .. } = self.store;
+    pub(in crate::memory::pool) fn figures(&self) -> Stats {
+        let Backing { reserved, peak_reserved, limit, page, .. } = self.backing;
         Stats {
             reserved,
             peak_reserved,
@@ -136,20 +148,20 @@ impl Supply {
     }
 
     /// Orders `arena`'s stream after `lender`. During a capture no hole has work pending.
-    pub(super) fn order(&self, lender: &dyn Queue, arena: &Arena) -> Result<()> {
+    pub(in crate::memory::pool) fn order(&self, lender: &dyn Queue, arena: &Arena) -> Result<()> {
         if self.graphs.is_capturing() { Ok(()) } else { arena.queue.follow(lender) }
     }
 
     /// How much `arena` takes at a time: it doubles, up to a page.
-    pub(super) fn share(&self, core: &Core, arena: &Arena) -> u64 {
+    pub(in crate::memory::pool) fn share(&self, core: &PoolCore, arena: &Arena) -> u64 {
         match arena.is(&core.default) {
-            true => self.store.page,
-            false => arena.lock().heap.capacity().max(SMALLEST_SHARE).min(self.store.page),
+            true => self.backing.page,
+            false => arena.lock().heap.capacity().max(SMALLEST_SHARE).min(self.backing.page),
         }
     }
 
     /// Takes from memory that no stream has used, and that therefore needs no fence.
-    fn use_spare(&self, core: &Core, arena: &Arena, need: Need) -> Option<Placement> {
+    fn use_spare(&self, core: &PoolCore, arena: &Arena, need: Need) -> Option<Placement> {
         let share = self.share(core, arena);
         let span = {
             let heap = &mut core.spare.lock().heap;
@@ -161,9 +173,14 @@ impl Supply {
         arena.place_with(span, need)
     }
 
-    pub(super) fn grow(&mut self, core: &Core, arena: &Arena, need: Need) -> Result<Growth> {
+    pub(in crate::memory::pool) fn grow(
+        &mut self,
+        core: &PoolCore,
+        arena: &Arena,
+        need: Need,
+    ) -> Result<Growth> {
         let padded = need.size + need.align - GRAIN;
-        if padded.max(self.share(core, arena)) < self.store.page {
+        if padded.max(self.share(core, arena)) < self.backing.page {
             return self.grow_spare(core, Need { size: padded, align: GRAIN });
         }
         // Another thread on this stream may have used the hole that the new pages were to extend.
@@ -172,7 +189,7 @@ impl Supply {
         })
     }
 
-    fn grow_spare(&mut self, core: &Core, need: Need) -> Result<Growth> {
+    fn grow_spare(&mut self, core: &PoolCore, need: Need) -> Result<Growth> {
         self.acquire(&core.spare, need, |span| {
             core.spare.lock().heap.give(span);
             Growth::Added
@@ -186,18 +203,19 @@ impl Supply {
         need: Need,
         receive: impl FnOnce(Span) -> Growth,
     ) -> Result<Growth> {
-        self.store.choose_source()?;
-        if !self.store.maps_pages() {
-            return Ok(self.store.add_region(need)?.map_or(Growth::AtLimit, receive));
+        self.backing.choose_source()?;
+        if !self.backing.maps_pages() {
+            return Ok(self.backing.add_region(need)?.map_or(Growth::AtLimit, receive));
         }
-        self.store.ensure_addresses(need)?;
+        self.backing.ensure_addresses(need)?;
         let window = {
             let heap = &arena.lock().heap;
-            let shores = |gap| Shores { below: heap.free_before(gap), above: heap.free_after(gap) };
-            window::choose(&self.store.unmapped, self.store.page, need, shores)
+            let shores =
+                |gap| AdjacentFree { below: heap.free_before(gap), above: heap.free_after(gap) };
+            placement::choose(&self.backing.unmapped, self.backing.page, need, shores)
         };
-        Ok(match window.filter(|window| window.pages.len() <= self.store.room()) {
-            Some(window) if self.store.map(window.pages)? => receive(window.pages),
+        Ok(match window.filter(|window| window.pages.len() <= self.backing.room()) {
+            Some(window) if self.backing.map(window.pages)? => receive(window.pages),
             Some(_) => Growth::DeviceFull,
             None => Growth::AtLimit,
         })
@@ -213,7 +231,7 @@ fn unless_capturing(fenced: Result<()>) -> Result<()> {
 }
 
 /// The part of `free` that an arena takes for `need`: its whole `share`, if that much is there.
-pub(super) fn portion(free: Span, need: Need, share: u64) -> Option<Span> {
+pub(in crate::memory::pool) fn portion(free: Span, need: Need, share: u64) -> Option<Span> {
     let block = free.fit(need.size, need.align)?;
     Some(free.at(block.start, block.end.max(block.start + share).min(free.end)))
 }

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::arena::Need;
 use crate::memory::bfc::GRAIN;
+use crate::memory::pool::arena::Need;
 use crate::memory::span::{Span, SpanSet, round_down};
 use crate::memory::{DryRun, Source};
 use crate::{Error, Result};
@@ -18,38 +18,38 @@ const SCARCE_SURPLUS_SHARE: u64 = 8;
 /// Stands in for the size of a source that has neither a capacity nor a limit.
 const NOMINAL_SIZE: u64 = 1 << 40;
 /// No request or reservation is larger, so sums of a few of them cannot overflow.
-pub(super) const MAX_BYTES: u64 = 1 << 60;
+pub(in crate::memory::pool) const MAX_BYTES: u64 = 1 << 60;
 
-pub(super) struct Store {
-    pub(super) source: Box<dyn Source>,
+pub(in crate::memory::pool) struct Backing {
+    pub(in crate::memory::pool) source: Box<dyn Source>,
     /// Takes the place of `source` if that fails its first reservation.
     fallback: Option<Box<dyn Source>>,
     maps_pages: bool,
     granularity: u64,
     /// The unit of mapping, or the smallest region that is worth a call.
-    pub(super) page: u64,
-    pub(super) limit: Option<u64>,
+    pub(in crate::memory::pool) page: u64,
+    pub(in crate::memory::pool) limit: Option<u64>,
     /// The most that can be mapped at once.
     size: u64,
     addresses_at_a_time: u64,
     regions: BTreeMap<u64, Span>,
     /// Reserved addresses with nothing behind them, in whole pages.
-    pub(super) unmapped: SpanSet,
+    pub(in crate::memory::pool) unmapped: SpanSet,
     /// Unused memory that the source failed to take back. It still counts as reserved.
-    stuck: Vec<Span>,
-    pub(super) reserved: u64,
-    pub(super) peak_reserved: u64,
+    failed_releases: Vec<Span>,
+    pub(in crate::memory::pool) reserved: u64,
+    pub(in crate::memory::pool) peak_reserved: u64,
 }
 
-/// What is left behind when a store is moved out of its pool.
-impl Default for Store {
+/// What is left behind when a backing is moved out of its pool.
+impl Default for Backing {
     fn default() -> Self {
         Self::new(Box::new(DryRun::new()), None, GRAIN, false, None)
     }
 }
 
-impl Store {
-    pub(super) fn new(
+impl Backing {
+    pub(in crate::memory::pool) fn new(
         source: Box<dyn Source>,
         limit: Option<u64>,
         page: u64,
@@ -74,31 +74,31 @@ impl Store {
             source,
             regions: BTreeMap::new(),
             unmapped: SpanSet::default(),
-            stuck: Vec::new(),
+            failed_releases: Vec::new(),
             reserved: 0,
             peak_reserved: 0,
         }
     }
 
-    pub(super) fn maps_pages(&self) -> bool {
+    pub(in crate::memory::pool) fn maps_pages(&self) -> bool {
         self.maps_pages
     }
 
     /// How much more the limit allows, in whole units of growth.
-    pub(super) fn room(&self) -> u64 {
+    pub(in crate::memory::pool) fn room(&self) -> u64 {
         self.round_to_unit(self.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES) - self.reserved)
     }
 
-    pub(super) fn round_to_unit(&self, bytes: u64) -> u64 {
+    pub(in crate::memory::pool) fn round_to_unit(&self, bytes: u64) -> u64 {
         round_down(bytes, if self.maps_pages { self.page } else { self.granularity })
     }
 
-    pub(super) fn holds_address(&self, address: u64) -> bool {
+    pub(in crate::memory::pool) fn holds_address(&self, address: u64) -> bool {
         self.regions.range(..=address).next_back().is_some_and(|(_, region)| address < region.end)
     }
 
     /// The part of a free span that the source could take back.
-    pub(super) fn returnable(&self, free: Span) -> Option<Span> {
+    pub(in crate::memory::pool) fn returnable(&self, free: Span) -> Option<Span> {
         match self.maps_pages {
             true => free.whole_pages(self.page),
             false => (self.regions[&free.region] == free).then_some(free),
@@ -106,7 +106,7 @@ impl Store {
     }
 
     /// Settles between the source and its fallback, by reserving addresses for the whole limit.
-    pub(super) fn choose_source(&mut self) -> Result<()> {
+    pub(in crate::memory::pool) fn choose_source(&mut self) -> Result<()> {
         if self.fallback.is_none() {
             return Ok(());
         }
@@ -120,7 +120,7 @@ impl Store {
     }
 
     /// Reserves more addresses, if it can, unless some that are unmapped would hold `need`.
-    pub(super) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
+    pub(in crate::memory::pool) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
         if !self.unmapped.iter().any(|gap| gap.fit(need.size, need.align).is_some()) {
             self.reserve_addresses(need)?;
         }
@@ -138,7 +138,7 @@ impl Store {
     }
 
     /// Puts memory behind unmapped pages, within the limit. False if the device is full.
-    pub(super) fn map(&mut self, pages: Span) -> Result<bool> {
+    pub(in crate::memory::pool) fn map(&mut self, pages: Span) -> Result<bool> {
         debug_assert!(pages.len() <= self.room());
         // SAFETY: `unmapped` holds only whole, reserved pages, and these are among them.
         let mapped = unless_full(unsafe { self.source.map(pages.start..pages.end, self.page) })?;
@@ -150,7 +150,7 @@ impl Store {
     }
 
     /// Gets a region that holds `need`, unless the limit or the device forbids.
-    pub(super) fn add_region(&mut self, need: Need) -> Result<Option<Span>> {
+    pub(in crate::memory::pool) fn add_region(&mut self, need: Need) -> Result<Option<Span>> {
         let least = (need.size + need.align - GRAIN).next_multiple_of(self.granularity);
         if least > self.room() {
             return Ok(None);
@@ -165,16 +165,19 @@ impl Store {
     ///
     /// # Safety
     ///
-    /// Each span is [returnable](Store::returnable), in no heap, and all work on it is done.
-    pub(super) unsafe fn give_back(&mut self, spans: impl Iterator<Item = Span>) -> Result<()> {
-        self.stuck.extend(spans);
-        self.retry_stuck()
+    /// Each span is [returnable](Backing::returnable), in no heap, and all work on it is done.
+    pub(in crate::memory::pool) unsafe fn give_back(
+        &mut self,
+        spans: impl Iterator<Item = Span>,
+    ) -> Result<()> {
+        self.failed_releases.extend(spans);
+        self.retry_failed_releases()
     }
 
-    pub(super) fn retry_stuck(&mut self) -> Result<()> {
-        while let Some(&span) = self.stuck.last() {
+    pub(in crate::memory::pool) fn retry_failed_releases(&mut self) -> Result<()> {
+        while let Some(&span) = self.failed_releases.last() {
             if self.maps_pages {
-                // SAFETY: only `give_back` adds to `stuck`, and its caller vouched for these pages.
+                // SAFETY: only `give_back` adds to `failed_releases`, and its caller vouched for these pages.
                 unsafe { self.source.unmap(span.start..span.end, self.page) }
                     .map_err(Error::from_source)?;
                 self.unmapped.insert(span);
@@ -184,7 +187,7 @@ impl Store {
                 self.regions.remove(&span.region);
             }
             self.reserved -= span.len();
-            self.stuck.pop();
+            self.failed_releases.pop();
         }
         Ok(())
     }
@@ -193,8 +196,8 @@ impl Store {
     ///
     /// # Safety
     ///
-    /// No block is live, all work is done, and the store is not used again.
-    pub(super) unsafe fn close(&mut self) {
+    /// No block is live, all work is done, and the backing is not used again.
+    pub(in crate::memory::pool) unsafe fn close(&mut self) {
         let mut mapped: SpanSet = match self.maps_pages {
             true => self.regions.values().filter_map(|all| all.whole_pages(self.page)).collect(),
             false => SpanSet::default(),

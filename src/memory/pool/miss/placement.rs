@@ -2,33 +2,33 @@
 
 use std::cmp::Reverse;
 
-use super::arena::Need;
+use crate::memory::pool::arena::Need;
 use crate::memory::span::{Span, SpanSet, round_down};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
-    pub(super) block: Span,
+pub(in crate::memory::pool) struct MapPlan {
+    pub(in crate::memory::pool) block: Span,
     /// What must be mapped. The rest of the block lies in the holes on either side.
-    pub(super) pages: Span,
+    pub(in crate::memory::pool) pages: Span,
 }
 
 /// The free bytes that lie against each end of an unmapped gap, or `None` where the memory there
 /// is not the requester's.
-pub(super) struct Shores {
-    pub(super) below: Option<u64>,
-    pub(super) above: Option<u64>,
+pub(in crate::memory::pool) struct AdjacentFree {
+    pub(in crate::memory::pool) below: Option<u64>,
+    pub(in crate::memory::pool) above: Option<u64>,
 }
 
 /// The window with the fewest new pages. Among equals, one that extends the requester's memory at
 /// the lowest address, or else one in the widest gap.
-pub(super) fn choose(
+pub(in crate::memory::pool) fn choose(
     unmapped: &SpanSet,
     page: u64,
     need: Need,
-    shores: impl Fn(Span) -> Shores,
-) -> Option<Window> {
+    shores: impl Fn(Span) -> AdjacentFree,
+) -> Option<MapPlan> {
     let candidates = unmapped.iter().flat_map(|gap| {
-        let Shores { below, above } = shores(gap);
+        let AdjacentFree { below, above } = shores(gap);
         let room = gap.at(gap.start - below.unwrap_or(0), gap.end + above.unwrap_or(0));
         let spare = room.len().saturating_sub(need.size);
         let opens_region = gap.start - gap.region < page;
@@ -47,7 +47,7 @@ pub(super) fn choose(
             let touched = gap.at(round_down(block.start, page), block.end.next_multiple_of(page));
             let pages = gap.overlap(touched)?;
             let rank = (pages.len(), (!extends).then_some(Reverse(gap.len())), block.start);
-            Some((rank, Window { block, pages }))
+            Some((rank, MapPlan { block, pages }))
         })
     });
     candidates.min_by_key(|&(rank, _)| rank).map(|(_, window)| window)

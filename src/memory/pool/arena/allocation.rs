@@ -1,7 +1,7 @@
 //! The owning handle of a block, and the two fast paths.
 //!
 //! A block points at its arena without counting a reference, which would double the atomic
-//! operations of a call. The pointer holds because the ledger lists an arena for as long as it owns
+//! operations of a call. The pointer holds because the registry lists an arena for as long as it owns
 //! memory, and a pool whose last handle is gone is anchored by each arena that has a live block.
 
 #![allow(unsafe_code)]
@@ -12,10 +12,10 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::arena::{Arena, Note};
-use super::store::MAX_BYTES;
 use crate::Result;
 use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
+use crate::memory::pool::arena::{Arena, Note};
+use crate::memory::pool::miss::backing::MAX_BYTES;
 
 /// A block of a [`Pool`](crate::Pool)'s memory. Dropping it frees it.
 ///
@@ -27,7 +27,7 @@ use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
 ///
 /// ```compile_fail,E0599
 /// # fn misuse(block: accel_device::Allocation) {
-/// let twin = block.clone();
+/// let graph_arena = block.clone();
 /// # }
 /// ```
 ///
@@ -71,7 +71,7 @@ const _: fn(&Arena) -> &dyn Sync = |arena| arena;
 // stalls the processor for as long as the rest of the call takes.
 impl Arena {
     #[inline]
-    pub(super) fn allocate(&self, bytes: u64) -> Result<Allocation> {
+    pub(in crate::memory::pool) fn allocate(&self, bytes: u64) -> Result<Allocation> {
         let hit = self.try_allocate(bytes, Heap::allocate);
         let (arena, placed) = match hit.chunk {
             ChunkId::NONE => self.allocate_slowly(bytes, GRAIN)?.into_parts(),
@@ -80,7 +80,11 @@ impl Arena {
         Ok(Allocation::from_parts(arena, placed, bytes))
     }
 
-    pub(super) fn allocate_aligned(&self, bytes: u64, align: u64) -> Result<Allocation> {
+    pub(in crate::memory::pool) fn allocate_aligned(
+        &self,
+        bytes: u64,
+        align: u64,
+    ) -> Result<Allocation> {
         let hit = self.try_allocate(bytes, |heap, size| heap.allocate_aligned(size, align));
         match hit.chunk {
             ChunkId::NONE => self.allocate_slowly(bytes, align),
@@ -98,7 +102,7 @@ impl Arena {
             return Placement::NOWHERE;
         }
         let mut state = self.lock();
-        if state.detours.any() || state.in_use + bytes > state.quota {
+        if state.flags.any() || state.in_use + bytes > state.quota {
             return Placement::NOWHERE;
         }
         let placed = place(&mut state.heap, (bytes + GRAIN - 1) & !(GRAIN - 1));
@@ -134,7 +138,7 @@ unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, noted: bool) {
         return;
     }
     let mut state = arena.lock();
-    if noted || state.detours.any() {
+    if noted || state.flags.any() {
         drop(state);
         return free_slowly(arena.shared(), chunk, bytes);
     }
@@ -149,11 +153,11 @@ fn free_slowly(arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
 }
 
 impl Allocation {
-    pub(super) fn new(arena: &Arena, placed: Placement, len: u64) -> Self {
+    pub(in crate::memory::pool) fn new(arena: &Arena, placed: Placement, len: u64) -> Self {
         Self::from_parts(Some(arena.into()), placed, len)
     }
 
-    pub(super) fn empty() -> Self {
+    pub(in crate::memory::pool) fn empty() -> Self {
         Self::from_parts(None, Placement::NOWHERE, 0)
     }
 
@@ -194,13 +198,16 @@ impl Allocation {
     }
 
     /// Looks at the block's note, under its arena's lock. `None` if it has none.
-    pub(super) fn read_note<T>(&self, read: impl FnOnce(&Note) -> T) -> Option<T> {
+    pub(in crate::memory::pool) fn read_note<T>(&self, read: impl FnOnce(&Note) -> T) -> Option<T> {
         let arena = self.arena().filter(|_| self.noted.load(Ordering::Relaxed))?;
         arena.lock().notes.get(&self.chunk).map(read)
     }
 
     /// Changes the block's note, under its arena's lock. `None` if the block is empty.
-    pub(super) fn edit_note<T>(&self, edit: impl FnOnce(&mut Note) -> T) -> Option<T> {
+    pub(in crate::memory::pool) fn edit_note<T>(
+        &self,
+        edit: impl FnOnce(&mut Note) -> T,
+    ) -> Option<T> {
         let mut state = self.arena()?.lock();
         self.noted.store(true, Ordering::Relaxed);
         Some(edit(state.notes.entry(self.chunk).or_default()))
