@@ -10,11 +10,11 @@ pub(crate) mod trace;
 
 pub use bfc::{Bfc, Block, ForeignBlock};
 pub use dry_run::DryRun;
-pub(crate) use pool::{Access, Arena, PoolParts, in_order};
+pub(crate) use pool::PoolParts;
 pub use pool::{
     AddressFault, Allocation, Capture, GraphMemory, LabelUse, OutOfMemory, Pool, PoolBuilder,
     ProcessUse, Recording, Request, Stats,
 };
 pub use source::Source;
+pub(crate) use stream::{Access, Fence, Location, NullQueue, Place, Queue, reach};
 pub use stream::{Event, Slice, SliceMut, Stream};
-pub(crate) use stream::{Fence, Location, NullQueue, Place, Queue, reach};

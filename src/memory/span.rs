@@ -93,6 +93,11 @@ impl SpanSet {
         self.0.get(&span.end).copied().filter(|&above| span.joins(above))
     }
 
+    /// The members' total size.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.iter().map(Span::len).sum()
+    }
+
     /// The members, from the lowest address up.
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = Span> {
         self.0.values().copied()

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use super::Pool;
-use super::core::PoolCore;
-use super::miss::backing::Backing;
-use super::oom::ProcessLister;
-use crate::memory::Source;
+use super::core::{PoolCore, ProcessLister};
+use super::miss::Backing;
 use crate::memory::bfc::GRAIN;
-use crate::memory::{NullQueue, Queue};
+use crate::memory::{NullQueue, Queue, Source};
 use crate::{ByteSize, Error, Result};
 
 /// A driver call costs much the same whatever the page's size, so pages grow with the pool.
@@ -101,9 +99,9 @@ impl PoolBuilder {
         let pool = Pool::new(PoolCore::new(backing, queue, process_lister));
         let core = pool.core();
         if let Some(bytes) = upfront
-            && !core.with_miss_path(|miss_path| miss_path.preallocate(core, bytes))?
+            && !core.with_miss_path(|miss| miss.preallocate(bytes))?
         {
-            return Err(Error::OutOfMemory(core.shortage(bytes)));
+            return Err(Error::OutOfMemory(core.out_of_memory(bytes)));
         }
         Ok(pool)
     }

@@ -1,14 +1,47 @@
-//! The pool: a limit, growth, streams and statistics around the BFC core.
+//! A stream-ordered caching allocator: best fit as in XLA's BFC allocator, an arena for each stream
+//! as in RMM, and pages mapped on demand as in PyTorch's expandable segments.
 //!
-//! Each stream has an [`arena`] that serves hits under its own lock. A miss goes to the [`miss_path`],
-//! which grows the [`backing`] or, under [`pressure`], takes memory from other arenas and from holes.
-//! The [`registry`] keeps the peak exact, and [`pending`] holds blocks that other streams still use.
+//! # Who owns a byte
+//!
+//! The [`Backing`](miss::Backing) reserves addresses from a [`Source`](crate::Source), and maps
+//! pages there within the limit. Each mapped byte is then in one of these states:
+//!
+//! | State | Owner | What may touch it | Until |
+//! |---|---|---|---|
+//! | Live | An [`Allocation`] | Whatever its holder queues | That is dropped |
+//! | Pending | [`PendingFrees`](arena::PendingFrees) | Work queued before the drop, on its own stream or one that used it | The other streams have finished, or its own has been made to wait for them |
+//! | Free, as a *hole* | One stream's [`Arena`] | Earlier work on that stream | That stream reuses it, or another does behind a fence |
+//! | Idle | The global arena | Nothing | Any stream takes it, with no fence |
+//! | Captured | A [`GraphMemory`] | The graph | That is dropped, and the device is idle |
+//!
+//! A *fence* is an event that is recorded on one stream, for another stream or the host to wait for.
+//!
+//! # The path of a call
+//!
+//! - **A hit** is best fit in the stream's own arena, under that arena's lock, and so is a free.
+//!   Neither calls the driver. See `arena/allocation.rs`.
+//! - **A flag or the arena's quota** sends a call through the [`ArenaRegistry`](arena::ArenaRegistry),
+//!   which knows all arenas, the peak, the open capture and the trace.
+//! - **A miss** is [`MissPath::allocate`](miss::MissPath::allocate), which lists its steps. If that
+//!   finds nothing, the runtime's hook is called, and then the request fails.
+//! - **A free of a block that other streams used** records a fence on each, and leaves the block
+//!   pending. It never waits.
+//!
+//! # Locks
+//!
+//! They are taken in this order. Driver calls are made only under the first two.
+//!
+//! 1. The miss lock, around the backing.
+//! 2. The pending frees', under which no call blocks.
+//! 3. That of the backing's published figures, or that of the blocks known by address.
+//! 4. The registry's. Only its holder may lock several arenas.
+//! 5. An arena's.
 
-mod access;
 mod arena;
 mod builder;
 mod capture;
 mod core;
+mod hook;
 mod miss;
 mod oom;
 mod raw;
@@ -21,9 +54,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use access::{Access, in_order};
-pub(crate) use arena::Arena;
-pub use arena::allocation::Allocation;
+pub use arena::Allocation;
+pub(super) use arena::{Arena, StreamUse};
 pub use builder::PoolBuilder;
 pub(crate) use builder::PoolParts;
 pub use capture::{Capture, GraphMemory};
@@ -60,11 +92,11 @@ use crate::{Error, Result, Stream};
 #[derive(Clone)]
 pub struct Pool(Arc<Handle>);
 
-/// Counts the pool's users apart from its blocks.
+/// What clones of a [`Pool`] share. Blocks do not hold it, so its drop marks the last handle's.
 struct Handle {
     core: Arc<PoolCore>,
-    /// Saves the fast path a load.
-    default: Arc<Arena>,
+    /// A copy of the registry's, which saves the fast path a load.
+    default_arena: Arc<Arena>,
 }
 
 impl Pool {
@@ -75,7 +107,7 @@ impl Pool {
     }
 
     fn new(core: Arc<PoolCore>) -> Self {
-        Self(Arc::new(Handle { default: Arc::clone(&core.default), core }))
+        Self(Arc::new(Handle { default_arena: Arc::clone(core.arenas().default_arena()), core }))
     }
 
     /// Allocates on the default stream, at a multiple of 256 bytes. Zero bytes always succeed.
@@ -106,8 +138,7 @@ impl Pool {
     /// During a graph capture, or if the driver fails.
     #[doc(alias = "empty_cache")]
     pub fn trim(&self) -> Result<u64> {
-        let core = self.unforked_core()?;
-        core.with_miss_path(|miss_path| miss_path.trim(core))
+        self.unforked_core()?.with_miss_path(|miss| miss.trim())
     }
 
     /// The pool's figures. In a forked child, which cannot use it, they are all zero.
@@ -115,21 +146,35 @@ impl Pool {
         self.unforked_core().map(|core| core.stats()).unwrap_or_default()
     }
 
-    pub(crate) fn core(&self) -> &Arc<PoolCore> {
+    fn core(&self) -> &Arc<PoolCore> {
         &self.0.core
     }
 
-    pub(crate) fn unforked_core(&self) -> Result<&Arc<PoolCore>> {
-        self.0.default.origin.check().map(|()| self.core())
+    fn unforked_core(&self) -> Result<&Arc<PoolCore>> {
+        self.default_arena().origin().check().map(|()| self.core())
     }
 
     #[inline]
-    pub(crate) fn default_arena(&self) -> &Arc<Arena> {
-        &self.0.default
+    pub(super) fn default_arena(&self) -> &Arc<Arena> {
+        &self.0.default_arena
     }
 
     pub(crate) fn default_queue(&self) -> &Arc<dyn Queue> {
-        &self.0.default.queue
+        self.default_arena().queue()
+    }
+
+    /// Gives a new stream its arena.
+    pub(super) fn open_arena(&self, queue: Arc<dyn Queue>) -> Result<Arc<Arena>> {
+        Ok(self.unforked_core()?.arenas().open(queue))
+    }
+
+    /// Notes that the stream of `arena` was dropped. The default stream lasts as long as the pool.
+    pub(super) fn retire_arena(&self, arena: &Arc<Arena>) {
+        if let Ok(core) = self.unforked_core()
+            && !arena.is(self.default_arena())
+        {
+            core.arenas().retire(arena);
+        }
     }
 
     #[inline]
@@ -143,16 +188,13 @@ impl Pool {
 
     /// Lets a platform reach its own source, while nothing else does.
     pub(crate) fn with_source<T>(&self, work: impl FnOnce(&mut dyn Any) -> Result<T>) -> Result<T> {
-        self.unforked_core()?.with_miss_path(|miss_path| {
-            miss_path.backing.choose_source()?;
-            work(&mut *miss_path.backing.source)
-        })
+        self.unforked_core()?.with_source(work)
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if self.default.origin.is_forked() {
+        if self.default_arena.origin().is_forked() {
             std::mem::forget(Arc::clone(&self.core));
         } else {
             self.core.orphan();

@@ -1,33 +1,11 @@
-//! Running out of memory: the report, and the runtime's chance to do something about it.
+//! The report on running out of memory.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
+use crate::ByteSize;
 
-use super::core::PoolCore;
-use super::{Pool, Stats};
-use crate::os::thread::Thread;
-use crate::{ByteSize, Error, Result};
-
-/// A hook may need several calls to find something that frees memory, but not this many.
-const MOST_FRUITLESS_RETRIES: u32 = 100;
 /// How many labels, and how many processes, the message shows.
 const ROWS: usize = 8;
-
-/// Lists the other processes that have memory on a device.
-pub(crate) type ProcessLister = Box<dyn Fn() -> Vec<ProcessUse> + Send + Sync>;
-
-type HookFunction = dyn Fn(&OutOfMemory) -> bool + Send + Sync;
-
-#[derive(Default)]
-pub(super) struct Hook {
-    function: Option<Arc<HookFunction>>,
-    /// The threads that are in it now.
-    callers: Vec<Thread>,
-}
 
 /// A request that a pool could not serve, with the pool's figures just after, in bytes.
 ///
@@ -44,13 +22,13 @@ pub(super) struct Hook {
 pub struct OutOfMemory {
     /// The size of the request.
     pub requested: u64,
-    /// As [`Stats::in_use`].
+    /// As [`Stats::in_use`](crate::Stats::in_use).
     pub in_use: u64,
-    /// As [`Stats::reserved`].
+    /// As [`Stats::reserved`](crate::Stats::reserved).
     pub reserved: u64,
-    /// As [`Stats::limit`].
+    /// As [`Stats::limit`](crate::Stats::limit).
     pub limit: Option<u64>,
-    /// As [`Stats::largest_free`].
+    /// As [`Stats::largest_free`](crate::Stats::largest_free).
     pub largest_free: u64,
     /// What the device has left for anyone, if it can tell.
     pub device_free: Option<u64>,
@@ -84,132 +62,6 @@ pub struct ProcessUse {
     pub pid: u32,
     /// How much it has, if the driver tells.
     pub bytes: Option<u64>,
-}
-
-impl Pool {
-    /// Calls `hook` whenever a request is about to fail for lack of memory, in place of any earlier
-    /// hook. It returns true if it has freed something, and the request is then tried again.
-    /// A request above the limit fails without it.
-    ///
-    /// It runs on the requesting thread with no lock held, so it may use the pool; a request of its
-    /// own fails without a hook. After 100 retries in a row with no more memory free, the request
-    /// fails all the same. A hook that owns a handle or a stream of the pool keeps that alive for good.
-    ///
-    /// ```
-    /// # use accel_device::{DryRun, Pool};
-    /// let pool = Pool::builder().limit(1 << 30).build(DryRun::new())?;
-    /// let cache = std::sync::Mutex::new(vec![pool.alloc(1 << 29)?, pool.alloc(1 << 29)?]);
-    /// // The request may come from a thread that holds the cache's lock.
-    /// pool.on_out_of_memory(move |_| cache.try_lock().is_ok_and(|mut cache| cache.pop().is_some()));
-    /// let block = pool.alloc(1 << 30)?;
-    /// # Ok::<(), accel_device::Error>(())
-    /// ```
-    pub fn on_out_of_memory(&self, hook: impl Fn(&OutOfMemory) -> bool + Send + Sync + 'static) {
-        if let Ok(core) = self.unforked_core() {
-            let _replaced = core.hook.lock().function.replace(Arc::new(hook));
-        }
-    }
-}
-
-/// One request's dealings with the hook.
-#[derive(Default)]
-pub(super) struct Retries {
-    /// The best that each figure has been.
-    least_in_use: Option<u64>,
-    most_device_free: Option<u64>,
-    fruitless: u32,
-}
-
-impl Retries {
-    /// Returns if the request should be tried again, and otherwise gives its error.
-    pub(super) fn retry_with_hook(&mut self, core: &PoolCore, requested: u64) -> Result<()> {
-        let figures = core.shortage(requested);
-        let in_use = self.least_in_use.unwrap_or(u64::MAX);
-        let progress = figures.in_use < in_use || figures.device_free > self.most_device_free;
-        self.fruitless = if progress { 0 } else { self.fruitless + 1 };
-        self.least_in_use = Some(in_use.min(figures.in_use));
-        self.most_device_free = self.most_device_free.max(figures.device_free);
-
-        match self.fruitless < MOST_FRUITLESS_RETRIES && Hook::call(&core.hook, &figures) {
-            true => Ok(()),
-            false => Err(Error::OutOfMemory(figures)),
-        }
-    }
-}
-
-impl Hook {
-    /// False if there is none, or this thread is in it already.
-    fn call(hook: &Mutex<Self>, figures: &OutOfMemory) -> bool {
-        struct Leave<'a>(&'a Mutex<Hook>);
-        impl Drop for Leave<'_> {
-            fn drop(&mut self) {
-                self.0.lock().callers.retain(|caller| !caller.is_current());
-            }
-        }
-
-        let mut locked = hook.lock();
-        let is_nested = locked.callers.contains(&Thread::current());
-        let Some(function) = locked.function.as_ref().filter(|_| !is_nested).cloned() else {
-            return false;
-        };
-        locked.callers.push(Thread::current());
-        drop(locked);
-        let _leave = Leave(hook);
-        function(figures)
-    }
-}
-
-impl PoolCore {
-    pub(super) fn shortage(&self, requested: u64) -> Box<OutOfMemory> {
-        let Stats { in_use, reserved, limit, largest_free, page_size, .. } = self.stats();
-        let (capacity, device_free) = self.with_miss_path(|miss_path| {
-            (miss_path.backing.source.capacity(), miss_path.backing.source.available())
-        });
-        let used = capacity.zip(device_free).map(|(all, free)| all.saturating_sub(free));
-        // Asking is slow, and other processes are beside the point while the device has room.
-        let is_full = device_free.is_some_and(|free| free < requested.saturating_add(page_size));
-        let mut processes =
-            self.process_lister.as_ref().filter(|_| is_full).map_or(Vec::new(), |ask| ask());
-        processes.sort_by_key(|process| Reverse(process.bytes));
-        Box::new(OutOfMemory {
-            requested,
-            in_use,
-            reserved,
-            limit,
-            largest_free,
-            device_free,
-            used_elsewhere: used.map(|used| used.saturating_sub(reserved)),
-            labels: self.use_by_label(),
-            processes,
-        })
-    }
-
-    fn use_by_label(&self) -> Vec<LabelUse> {
-        let mut totals = HashMap::<_, (u64, u64)>::new();
-        let mut add = |label, bytes, blocks| {
-            let total = totals.entry(label).or_default();
-            *total = (total.0 + bytes, total.1 + blocks);
-        };
-        for arena in self.registry.lock().arenas() {
-            let state = arena.lock();
-            let (mut rest, mut other_blocks) = (state.in_use, state.live_blocks);
-            for (label, bytes) in state.notes.values().filter_map(|note| note.label.as_ref()) {
-                add(Some(label.clone()), *bytes, 1);
-                (rest, other_blocks) = (rest - bytes, other_blocks - 1);
-            }
-            add(None, rest, other_blocks);
-        }
-        let used = totals.into_iter().filter(|(_, (_, blocks))| *blocks > 0);
-        let mut labels: Vec<_> = used
-            .map(|(label, (bytes, blocks))| LabelUse {
-                label: label.map(String::from),
-                bytes,
-                blocks,
-            })
-            .collect();
-        labels.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.label.cmp(&b.label)));
-        labels
-    }
 }
 
 impl fmt::Display for OutOfMemory {

@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::arena::pending::StreamUse;
+use parking_lot::Mutex;
+
 use super::core::PoolCore;
 use super::{Allocation, Pool};
 use crate::{Error, Result, Stream};
 
-pub(super) type RawBlocks = HashMap<u64, Allocation, BuildHasherDefault<AddressHasher>>;
+#[derive(Default)]
+pub(super) struct RawBlocks(Mutex<HashMap<u64, Allocation, BuildHasherDefault<AddressHasher>>>);
 
 /// One multiplication. The keys are our own, and the default hasher costs more than an allocation.
 #[derive(Default)]
-pub(super) struct AddressHasher(u64);
+struct AddressHasher(u64);
 
 impl Hasher for AddressHasher {
     fn write(&mut self, bytes: &[u8]) {
@@ -53,9 +55,8 @@ impl Allocation {
     /// [`Pool::free_raw`] is given the address.
     pub fn into_raw(self) -> u64 {
         let address = self.address();
-        if let Some(arena) = self.arena().filter(|arena| !arena.origin.is_forked()) {
-            let core = arena.core();
-            core.raw.lock().insert(address, self);
+        if let Some(core) = self.core() {
+            core.raw_blocks().0.lock().insert(address, self);
         }
         address
     }
@@ -78,7 +79,7 @@ impl Pool {
     /// [`Error::InvalidAddress`] for any other address, and then nothing is freed.
     pub fn free_raw(&self, address: u64) -> Result<()> {
         let core = self.unforked_core()?;
-        let block = core.raw.lock().remove(&address);
+        let block = core.raw_blocks().0.lock().remove(&address);
         if block.is_some() || address == 0 { Ok(()) } else { Err(core.address_error(address)) }
     }
 
@@ -90,9 +91,9 @@ impl Pool {
     #[doc(alias = "record_stream")]
     pub fn raw_used_on(&self, address: u64, stream: &Stream) -> Result<()> {
         let (core, queue) = (self.unforked_core()?, stream.queue()?);
-        // What the note gives up is dropped outside the lock, since that may call the driver.
-        let replaced: Option<Option<StreamUse>> =
-            core.raw.lock().get(&address).map(|block| block.note_open_use(queue));
+        // The use that this replaces is dropped outside the lock, since that may call the driver.
+        let replaced: Option<_> =
+            core.raw_blocks().0.lock().get(&address).map(|block| block.add_open_use(queue));
         if replaced.is_some() || address == 0 { Ok(()) } else { Err(core.address_error(address)) }
     }
 }
@@ -101,8 +102,8 @@ impl PoolCore {
     #[cold]
     fn address_error(&self, address: u64) -> Error {
         let contains = |block: &&Allocation| address.wrapping_sub(block.address()) < block.len();
-        let fault = if self.with_miss_path(|miss_path| miss_path.backing.holds_address(address)) {
-            let start = self.raw.lock().values().find(contains).map(Allocation::address);
+        let fault = if self.with_miss_path(|miss| miss.backing().holds_address(address)) {
+            let start = self.raw_blocks().0.lock().values().find(contains).map(Allocation::address);
             start.map_or(AddressFault::NotLive, |start| AddressFault::Interior { start })
         } else {
             AddressFault::Foreign

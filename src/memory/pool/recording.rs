@@ -1,12 +1,8 @@
 //! Recording a pool's calls as a trace.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use super::Pool;
-use super::arena::{Arena, SlowPathFlag};
-use crate::memory::trace::Recorder;
-use crate::{Error, Result, Trace};
+use crate::memory::trace::{Recorder, Trace};
+use crate::{Error, Result};
 
 /// A recording that is under way, from [`Pool::record`]. Dropping it discards what it holds.
 #[derive(Debug)]
@@ -39,32 +35,8 @@ impl Pool {
     /// If the pool is being recorded already.
     pub fn record(&self) -> Result<Recording> {
         let core = self.unforked_core()?;
-        let pending = core.pending.lock();
-        let mut registry = core.registry.lock();
-        if registry.recorder.is_some() {
-            return Err(Error::InvalidArgument("the pool is being recorded already".into()));
-        }
-        let dropped: HashSet<_> =
-            pending.blocks().map(|held| (Arc::as_ptr(&held.arena), held.chunk)).collect();
-        let mut recorder = Recorder::new(core.default.stream_key());
-        for arena in registry.arenas() {
-            let mut state = arena.lock();
-            state.flags.set(SlowPathFlag::Recording, true);
-            let is_live = |&chunk: &_| !dropped.contains(&(Arc::as_ptr(arena), chunk));
-            for block in state.heap.blocks().filter(is_live).map(|chunk| state.heap.span_of(chunk))
-            {
-                recorder.alloc(block.start, block.len(), arena.stream_key());
-            }
-        }
-        registry.recorder = Some(recorder);
+        core.arenas().start_recording(core.pending())?;
         Ok(Recording { pool: Some(self.clone()) })
-    }
-}
-
-impl Arena {
-    /// The same for a graph's arena as for its stream's own.
-    pub(super) fn stream_key(&self) -> usize {
-        Arc::as_ptr(&self.queue).addr()
     }
 }
 
@@ -79,12 +51,7 @@ impl Recording {
     }
 
     fn stop(&mut self) -> Option<Recorder> {
-        let pool = self.pool.take()?;
-        let mut registry = pool.unforked_core().ok()?.registry.lock();
-        for arena in registry.arenas() {
-            arena.lock().flags.set(SlowPathFlag::Recording, false);
-        }
-        registry.recorder.take()
+        self.pool.take()?.unforked_core().ok()?.arenas().stop_recording()
     }
 }
 

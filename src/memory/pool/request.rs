@@ -1,4 +1,4 @@
-//! A request with more to it than a size.
+//! A request with an alignment, a stream or a label.
 
 use std::borrow::Cow;
 
@@ -63,7 +63,7 @@ impl<'a> Request<'a> {
         let arena = stream.map_or(Ok(pool.default_arena()), |stream| pool.arena_of(stream))?;
         let block = arena.allocate_aligned(bytes, align)?;
         if let Some(label) = label {
-            block.edit_note(|note| note.label = Some((label, bytes)));
+            block.set_label(label);
         }
         Ok(block)
     }

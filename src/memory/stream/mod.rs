@@ -1,6 +1,7 @@
 //! Streams and events, on every platform.
 
 mod copy;
+mod ordering;
 mod queue;
 mod slice;
 
@@ -8,10 +9,12 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use copy::reach;
+pub(crate) use ordering::Access;
 pub(crate) use queue::{Fence, Location, NullQueue, Place, Queue};
 pub use slice::{Slice, SliceMut};
 
-use crate::memory::{Access, Arena, in_order};
+use self::ordering::in_order;
+use super::pool::Arena;
 use crate::os::thread::Thread;
 use crate::{Error, Pool, Result};
 
@@ -46,8 +49,8 @@ impl Pool {
     ///
     /// If the driver fails.
     pub fn create_stream(&self) -> Result<Stream> {
-        self.unforked_core()?;
-        Stream::new(self, self.default_arena().queue.sibling()?, None)
+        self.default_arena().origin().check()?;
+        Stream::new(self, self.default_queue().sibling()?, None)
     }
 }
 
@@ -57,7 +60,7 @@ impl Stream {
         queue: Arc<dyn Queue>,
         bound_to: Option<Thread>,
     ) -> Result<Self> {
-        Ok(Self { arena: pool.unforked_core()?.open_arena(queue), pool: pool.clone(), bound_to })
+        Ok(Self { arena: pool.open_arena(queue)?, pool: pool.clone(), bound_to })
     }
 
     /// The pool that it allocates from.
@@ -96,7 +99,7 @@ impl Stream {
     }
 
     #[inline]
-    pub(crate) fn arena(&self) -> Result<&Arc<Arena>> {
+    pub(super) fn arena(&self) -> Result<&Arc<Arena>> {
         #[cold]
         fn elsewhere() -> Error {
             Error::InvalidArgument("a per-thread stream serves only the thread that made it".into())
@@ -109,13 +112,13 @@ impl Stream {
     }
 
     pub(crate) fn queue(&self) -> Result<&Arc<dyn Queue>> {
-        self.arena.origin.check()?;
-        Ok(&self.arena()?.queue)
+        self.arena.origin().check()?;
+        Ok(self.arena()?.queue())
     }
 
-    /// The queue, for a look at its handle.
+    /// The queue, with no check of the process or the thread. It is only for reading its handle.
     pub(crate) fn queue_unchecked(&self) -> &dyn Queue {
-        &*self.arena.queue
+        &**self.arena.queue()
     }
 
     /// Queues `work` in order with all other work on the blocks that it accesses.
@@ -125,10 +128,10 @@ impl Stream {
         mut work: impl FnMut(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let queue = self.queue()?;
-        if self.pool.is_capturing() && queue.is_capturing()? {
+        if self.arena.is_capturing() && queue.is_capturing()? {
             // It does not run now, and a fence would break the capture. Whoever launches the graph
             // orders it.
-            accesses.iter().for_each(|access| access.block.pin_to_graph(&**queue));
+            accesses.iter().for_each(|access| access.block.share_in_graph(&**queue));
             return work(&**queue);
         }
         in_order(queue, accesses, || queue.submit(&mut || work(&**queue)))
@@ -137,7 +140,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.pool.core().retire_arena(&self.arena);
+        self.pool.retire_arena(&self.arena);
     }
 }
 

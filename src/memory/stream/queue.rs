@@ -45,7 +45,7 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// A new queue in the same place.
     fn sibling(&self) -> Result<Arc<dyn Queue>>;
 
-    /// Marks the end of the work so far, unless that is all done. It fails while the queue is
+    /// Records a fence behind the work so far, unless that is all done. It fails while the queue is
     /// capturing, since a captured fence cannot be polled and draws whoever waits into the graph.
     fn record(&self) -> Result<Option<Arc<dyn Fence>>> {
         Ok(None)
@@ -131,7 +131,7 @@ impl dyn Queue {
     }
 
     /// Holds later work back until the work so far on `earlier` is done.
-    pub(crate) fn follow(&self, earlier: &dyn Queue) -> Result<()> {
+    pub(crate) fn wait_for_queue(&self, earlier: &dyn Queue) -> Result<()> {
         if self.is(earlier) {
             return Ok(());
         }

@@ -96,8 +96,8 @@ impl Allocation {
     /// The pointer is aligned and covers initialised memory, and any bytes are a valid `T`.
     fn host_pointer<T: Pod>(&self, writes: bool) -> Result<*mut [T]> {
         let Some(arena) = self.arena() else { return Ok(&raw mut *<&mut [T]>::default()) };
-        arena.origin.check()?;
-        if arena.queue.place() != Place::Host {
+        arena.origin().check()?;
+        if arena.queue().place() != Place::Host {
             let why = "the CPU cannot reach this block; copy it with `Stream::download`";
             return Err(Error::Unsupported(why.into()));
         }
@@ -136,7 +136,7 @@ impl<'a> Slice<'a> {
     }
 
     pub(crate) fn location(self) -> Location {
-        let place = self.block.arena().map_or(Place::Host, |arena| arena.queue.place());
+        let place = self.block.arena().map_or(Place::Host, |arena| arena.queue().place());
         Location { place, address: self.address() }
     }
 

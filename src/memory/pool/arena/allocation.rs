@@ -1,21 +1,28 @@
 //! The owning handle of a block, and the two fast paths.
 //!
 //! A block points at its arena without counting a reference, which would double the atomic
-//! operations of a call. The pointer holds because the registry lists an arena for as long as it owns
-//! memory, and a pool whose last handle is gone is anchored by each arena that has a live block.
+//! operations of a call. Two rules keep that pointer valid:
+//!
+//! 1. The registry holds every arena that owns memory. `ArenaRegistry::count_in` and its `close`
+//!    assert that.
+//! 2. The registry lives as long as the pool, and once the pool's last handle is gone, each arena
+//!    with a live block keeps the pool alive.
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::{Arena, BlockMetadata, StreamUse};
 use crate::Result;
+use crate::memory::Queue;
 use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
-use crate::memory::pool::arena::{Arena, Note};
-use crate::memory::pool::miss::backing::MAX_BYTES;
+use crate::memory::pool::core::PoolCore;
+use crate::memory::pool::miss::MAX_BYTES;
 
 /// A block of a [`Pool`](crate::Pool)'s memory. Dropping it frees it.
 ///
@@ -27,7 +34,7 @@ use crate::memory::pool::miss::backing::MAX_BYTES;
 ///
 /// ```compile_fail,E0599
 /// # fn misuse(block: accel_device::Allocation) {
-/// let graph_arena = block.clone();
+/// let twin = block.clone();
 /// # }
 /// ```
 ///
@@ -56,8 +63,8 @@ pub struct Allocation {
     address: u64,
     len: u64,
     chunk: ChunkId,
-    /// The arena has a [`Note`] on this block.
-    noted: AtomicBool,
+    /// The arena has [`BlockMetadata`] for this block.
+    has_metadata: AtomicBool,
 }
 
 // SAFETY: the pointer is used as a `&Arena`, and `Arena` is `Sync`.
@@ -66,9 +73,9 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 const _: fn(&Arena) -> &dyn Sync = |arena| arena;
 
-// The two halves that are inlined into the caller pass only scalars to the halves that are not. A
-// handle that went through memory would be read back in wider pieces than it was written in, which
-// stalls the processor for as long as the rest of the call takes.
+// `allocate` and `drop` are inlined into the caller, and pass only scalars to the functions that are
+// not. A handle passed through memory would be read in wider pieces than it was written in. That
+// defeats store forwarding, and the stall takes as long as the rest of the call.
 impl Arena {
     #[inline]
     pub(in crate::memory::pool) fn allocate(&self, bytes: u64) -> Result<Allocation> {
@@ -120,7 +127,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if let Some(arena) = self.arena {
             // SAFETY: these are the parts of a live block, which ends here.
-            unsafe { free(arena, self.chunk, self.len, *self.noted.get_mut()) }
+            unsafe { free(arena, self.chunk, self.len, *self.has_metadata.get_mut()) }
         }
     }
 }
@@ -130,7 +137,7 @@ impl Drop for Allocation {
 /// # Safety
 ///
 /// The arguments are those of a live block, which is not used again.
-unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, noted: bool) {
+unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, has_metadata: bool) {
     // SAFETY: the block keeps its arena alive until it is counted out, and after that only the
     // lock's release touches it.
     let arena = unsafe { arena.as_ref() };
@@ -138,9 +145,9 @@ unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, noted: bool) {
         return;
     }
     let mut state = arena.lock();
-    if noted || state.flags.any() {
+    if has_metadata || state.flags.any() {
         drop(state);
-        return free_slowly(arena.shared(), chunk, bytes);
+        return free_slowly(arena.to_arc(), chunk, bytes);
     }
     state.count_out(bytes);
     state.heap.free(chunk);
@@ -149,11 +156,14 @@ unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, noted: bool) {
 /// Counts references, since the block may be all that keeps its arena and its pool alive.
 #[cold]
 fn free_slowly(arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
-    arena.core().free(arena, chunk, bytes);
+    let core = arena.core();
+    if let Some(block) = core.arenas().count_out(arena, chunk, bytes) {
+        core.pending().add(block, core.arenas());
+    }
 }
 
 impl Allocation {
-    pub(in crate::memory::pool) fn new(arena: &Arena, placed: Placement, len: u64) -> Self {
+    pub(super) fn new(arena: &Arena, placed: Placement, len: u64) -> Self {
         Self::from_parts(Some(arena.into()), placed, len)
     }
 
@@ -163,10 +173,10 @@ impl Allocation {
 
     #[inline]
     fn from_parts(arena: Option<NonNull<Arena>>, placed: Placement, len: u64) -> Self {
-        Self { arena, address: placed.offset, len, chunk: placed.chunk, noted: false.into() }
+        Self { arena, address: placed.offset, len, chunk: placed.chunk, has_metadata: false.into() }
     }
 
-    /// For a block with no note.
+    /// For a block with no metadata.
     #[inline]
     fn into_parts(self) -> (Option<NonNull<Arena>>, Placement) {
         let this = ManuallyDrop::new(self);
@@ -192,25 +202,65 @@ impl Allocation {
     }
 
     #[inline]
-    pub(crate) fn arena(&self) -> Option<&Arena> {
+    pub(in crate::memory) fn arena(&self) -> Option<&Arena> {
         // SAFETY: the arena lives as long as this block does; see the module's comment.
         self.arena.map(|arena| unsafe { arena.as_ref() })
     }
 
-    /// Looks at the block's note, under its arena's lock. `None` if it has none.
-    pub(in crate::memory::pool) fn read_note<T>(&self, read: impl FnOnce(&Note) -> T) -> Option<T> {
-        let arena = self.arena().filter(|_| self.noted.load(Ordering::Relaxed))?;
-        arena.lock().notes.get(&self.chunk).map(read)
+    /// Its pool, unless it is empty or this is a forked child.
+    pub(in crate::memory::pool) fn core(&self) -> Option<Arc<PoolCore>> {
+        self.arena().filter(|arena| !arena.origin.is_forked()).map(Arena::core)
+    }
+}
+
+/// The block's metadata, which is under its arena's lock. A forked child must not call these.
+impl Allocation {
+    pub(in crate::memory::pool) fn set_label(&self, label: Cow<'static, str>) {
+        self.edit_metadata(|metadata| metadata.label = Some((label, self.len)));
     }
 
-    /// Changes the block's note, under its arena's lock. `None` if the block is empty.
-    pub(in crate::memory::pool) fn edit_note<T>(
-        &self,
-        edit: impl FnOnce(&mut Note) -> T,
-    ) -> Option<T> {
+    /// Keeps it from reuse within the open capture, if `capturing` is not its own stream.
+    pub(in crate::memory) fn share_in_graph(&self, capturing: &dyn Queue) {
+        if self.arena().is_some_and(|own| !own.origin.is_forked() && !own.queue.is(capturing)) {
+            self.edit_metadata(|metadata| metadata.is_shared_in_graph = true);
+        }
+    }
+
+    pub(in crate::memory) fn uses(&self) -> Vec<StreamUse> {
+        let arena = self.arena().filter(|_| self.has_metadata.load(Ordering::Relaxed));
+        let uses =
+            arena.and_then(|arena| Some(arena.lock().metadata.get(&self.chunk)?.uses.clone()));
+        uses.unwrap_or_default()
+    }
+
+    /// Returns the use that this makes needless. Dropping that may call the driver, so the caller
+    /// does it with no lock held.
+    pub(in crate::memory) fn add_use(&self, new: StreamUse) -> Option<StreamUse> {
+        self.edit_metadata(|metadata| {
+            if let Some(old) = metadata.uses.iter_mut().find(|old| old.is_on_stream_of(&new)) {
+                return Some(old.merge(new));
+            }
+            metadata.uses.push(new);
+            None
+        })?
+    }
+
+    /// Like [`Allocation::add_use`], for all work on `queue` from now until the drop.
+    pub(in crate::memory) fn add_open_use(&self, queue: &Arc<dyn Queue>) -> Option<StreamUse> {
+        self.arena().filter(|own| !own.queue.is(&**queue))?;
+        self.add_use(StreamUse::new(queue))
+    }
+
+    pub(in crate::memory) fn remove_use(&self, done: &StreamUse) {
+        // `done` refers to the same fence and stream, so neither is destroyed under the lock.
+        self.edit_metadata(|metadata| metadata.uses.retain(|each| !each.has_fence_of(done)));
+    }
+
+    /// `None` if the block is empty.
+    fn edit_metadata<T>(&self, edit: impl FnOnce(&mut BlockMetadata) -> T) -> Option<T> {
         let mut state = self.arena()?.lock();
-        self.noted.store(true, Ordering::Relaxed);
-        Some(edit(state.notes.entry(self.chunk).or_default()))
+        self.has_metadata.store(true, Ordering::Relaxed);
+        Some(edit(state.metadata.entry(self.chunk).or_default()))
     }
 }
 

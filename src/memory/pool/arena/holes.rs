@@ -1,39 +1,40 @@
-//! A look at all arenas' holes at one instant, and taking some of them away.
+//! The holes of many arenas at one instant, and taking some of them out.
 
 use std::sync::Arc;
 
+use super::lock::Guard;
+use super::{Arena, SlowPathFlag, State};
 use crate::Result;
 use crate::memory::Queue;
 use crate::memory::bfc::{ChunkId, Heap};
-use crate::memory::pool::arena::lock::Guard;
-use crate::memory::pool::arena::{Arena, SlowPathFlag, State};
 use crate::memory::span::{Span, SpanSet};
 
-/// Holds every arena's lock, so it lives briefly and no driver call is made meanwhile.
+/// It holds the arenas' locks, so it must live briefly, and no driver call is made meanwhile.
 pub(in crate::memory::pool) struct LockedHoles<'a> {
     owners: Vec<(&'a Arc<Arena>, Guard<'a, State>)>,
     /// By address.
     holes: Vec<Hole>,
     /// The same holes, joined across arenas.
-    pub(in crate::memory::pool) free: SpanSet,
+    free: SpanSet,
 }
 
 struct Hole {
+    /// An index into `owners`.
     owner: usize,
     chunk: ChunkId,
     span: Span,
 }
 
 impl<'a> LockedHoles<'a> {
-    /// Looks at the holes that `select` names, in all arenas but graphs' other than `requester`.
-    pub(in crate::memory::pool) fn of(
+    /// Lists the holes that `select` names. A graph arena counts only if it is the requester.
+    pub(super) fn lock(
         arenas: &'a [Arc<Arena>],
         requester: &Arena,
         select: impl Fn(&Heap) -> Vec<ChunkId>,
     ) -> Self {
         let locked = arenas.iter().map(|arena| (arena, arena.lock()));
         let owners: Vec<_> =
-            locked.filter(|(arena, state)| !state.private || arena.is(requester)).collect();
+            locked.filter(|(arena, state)| !state.is_graph_arena || arena.is(requester)).collect();
 
         let mut holes = Vec::new();
         for (owner, (_, state)) in owners.iter().enumerate() {
@@ -46,20 +47,19 @@ impl<'a> LockedHoles<'a> {
         Self { owners, holes, free }
     }
 
+    /// The holes, joined where they are neighbours.
+    pub(in crate::memory::pool) fn free(&self) -> &SpanSet {
+        &self.free
+    }
+
     pub(in crate::memory::pool) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
         self.owners.iter().find(|(owner, _)| owner.is(arena)).map(|(_, state)| &state.heap)
     }
 
-    /// Makes the next free in each of these retired arenas tell the registry.
-    pub(in crate::memory::pool) fn watching_for_holes(mut self) -> Self {
-        self.owners.iter_mut().for_each(|(_, state)| state.flags.set(SlowPathFlag::Retired, true));
-        self
-    }
-
     /// Takes whatever is free in `wanted` out of the arenas, and unlocks them.
-    pub(in crate::memory::pool) fn claim(mut self, wanted: &SpanSet) -> UnfencedSpans {
+    pub(in crate::memory::pool) fn take(mut self, wanted: &SpanSet) -> UnfencedSpans {
         let mut pieces = Vec::new();
-        // In rising order, since what is left above a piece keeps the hole's id.
+        // The order is rising, since what is left above a piece keeps the hole's id.
         for span in wanted.iter() {
             let first = self.holes.partition_point(|hole| hole.span.end <= span.start);
             for hole in &self.holes[first..] {
@@ -72,17 +72,26 @@ impl<'a> LockedHoles<'a> {
         pieces.sort_by_key(|(arena, _)| Arc::as_ptr(arena));
         UnfencedSpans { pieces }
     }
+
+    /// Empties retired arenas. Each is flagged before it is unlocked, so no later hole is missed.
+    pub(super) fn take_all_from_retired(mut self) -> UnfencedSpans {
+        for (_, state) in &mut self.owners {
+            state.flags.set(SlowPathFlag::Retired, true);
+        }
+        let everything = std::mem::take(&mut self.free);
+        self.take(&everything)
+    }
 }
 
-/// Free memory that has left its arenas, but that their streams' work may still touch. Unless it
-/// passes a fence, dropping it puts it back.
+/// Free memory that has left its arenas, but that their streams' work may still touch. Dropping it
+/// puts it back.
 pub(in crate::memory::pool) struct UnfencedSpans {
     /// Grouped by arena.
     pieces: Vec<(Arc<Arena>, Span)>,
 }
 
 impl UnfencedSpans {
-    /// Applies `fence` to the queue of each arena that lent, and on success keeps the memory.
+    /// Calls `fence` on the stream of each former owner. On success the memory is the caller's.
     pub(in crate::memory::pool) fn fence(
         mut self,
         fence: impl Fn(&dyn Queue) -> Result<()>,
@@ -97,7 +106,7 @@ impl UnfencedSpans {
 impl Drop for UnfencedSpans {
     fn drop(&mut self) {
         for (arena, span) in &self.pieces {
-            arena.lock().heap.give(*span);
+            arena.add(*span);
         }
     }
 }

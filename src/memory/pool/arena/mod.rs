@@ -1,107 +1,134 @@
-//! One stream's share of a pool.
+//! The owners of the pool's mapped memory: arenas, their blocks, and pending frees.
 //!
-//! Everything in an arena's heap has memory behind it, and all work on its holes is ordered before
-//! whatever is queued next on its stream. So a hit needs no page check, event or driver call.
+//! An [`Arena`] is one stream's best-fit heap. All of its memory is mapped, and all work on its
+//! holes is ordered before whatever is queued next on its stream. So a hit needs no event and no
+//! driver call.
+//!
+//! An arena's state is private to this folder, because [`Allocation`]'s raw pointer relies on it.
 
-pub(super) mod allocation;
-pub(super) mod holes;
-pub(super) mod lock;
-pub(super) mod pending;
-pub(super) mod registry;
+mod allocation;
+mod capture;
+mod holes;
+mod lock;
+mod peak;
+mod pending;
+mod registry;
+mod stream_use;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
+pub use allocation::Allocation;
+pub(super) use capture::GraphBlocks;
+pub(super) use holes::{LockedHoles, UnfencedSpans};
+pub(super) use pending::{DropAfterUnlock, PendingFrees};
+pub(super) use registry::ArenaRegistry;
+pub(in crate::memory) use stream_use::StreamUse;
+
+use self::lock::{Guard, Lock};
+use super::core::PoolCore;
 use crate::memory::Queue;
-use crate::memory::bfc::{ChunkId, Heap, Placement};
-use crate::memory::pool::arena::lock::{Guard, Lock};
-use crate::memory::pool::arena::pending::StreamUse;
-use crate::memory::pool::core::PoolCore;
+use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
 use crate::memory::span::Span;
 use crate::os::fork::Origin;
 
-/// A request in the heap's terms: both figures are multiples of its grain.
+/// A request's size and alignment, both rounded up to multiples of [`GRAIN`].
 #[derive(Clone, Copy, Debug)]
-pub(in crate::memory::pool) struct Need {
-    pub(in crate::memory::pool) size: u64,
-    pub(in crate::memory::pool) align: u64,
+pub(super) struct Layout {
+    pub(super) size: u64,
+    pub(super) align: u64,
+}
+
+impl Layout {
+    /// The size of a hole that fits it at any address.
+    pub(super) fn padded_size(self) -> u64 {
+        self.size + self.align - GRAIN
+    }
+
+    /// The part of `free` that starts with the block, and is `least` bytes long if there is room.
+    pub(super) fn cut_from(self, free: Span, least: u64) -> Option<Span> {
+        let block = free.fit(self.size, self.align)?;
+        Some(free.at(block.start, block.end.max(block.start + least).min(free.end)))
+    }
 }
 
 // Two cache lines, which some processors fetch as a pair, keep threads' arenas apart.
 #[repr(align(128))]
-pub(crate) struct Arena {
+pub(in crate::memory) struct Arena {
     state: Lock<State>,
-    pub(crate) origin: Origin,
-    pub(crate) queue: Arc<dyn Queue>,
-    /// Its index in the registry's list, under whose lock alone it is used.
-    pub(in crate::memory::pool) position: AtomicUsize,
+    origin: Origin,
+    queue: Arc<dyn Queue>,
+    /// Its index in the registry's list. It is used only under the registry's lock.
+    position: AtomicUsize,
     this: Weak<Arena>,
     core: Weak<PoolCore>,
 }
 
 #[derive(Default)]
-pub(in crate::memory::pool) struct State {
-    pub(in crate::memory::pool) heap: Heap,
+struct State {
+    heap: Heap,
     /// The bytes that were asked for, over all live blocks.
-    pub(in crate::memory::pool) in_use: u64,
-    pub(in crate::memory::pool) live_blocks: u64,
-    /// How high `in_use` may go before the registry must hear of it.
-    pub(in crate::memory::pool) quota: u64,
-    pub(in crate::memory::pool) flags: SlowPathFlags,
-    /// A graph's memory lies here, which no other arena may take.
-    pub(in crate::memory::pool) private: bool,
-    pub(in crate::memory::pool) notes: HashMap<ChunkId, Note>,
+    in_use: u64,
+    live_blocks: u64,
+    /// How high `in_use` may go on the fast path. [`peak`] sets it.
+    quota: u64,
+    flags: SlowPathFlags,
+    /// The arena holds a graph's memory, which no other arena may take.
+    is_graph_arena: bool,
+    metadata: HashMap<ChunkId, BlockMetadata>,
     /// Keeps the pool alive for blocks that have outlived its last handle.
-    pub(in crate::memory::pool) anchor: Option<Arc<PoolCore>>,
+    keep_alive: Option<Arc<PoolCore>>,
 }
 
-/// What few blocks have, and so is kept out of [`Allocation`](crate::memory::pool::Allocation).
+/// What few blocks have, and so is kept out of [`Allocation`].
 #[derive(Default)]
-pub(in crate::memory::pool) struct Note {
-    pub(in crate::memory::pool) uses: Vec<StreamUse>,
-    /// Captured work on another stream uses it, so its own may not reuse it within the capture.
-    pub(in crate::memory::pool) in_graph: bool,
-    /// With the bytes that were asked for.
-    pub(in crate::memory::pool) label: Option<(Cow<'static, str>, u64)>,
+struct BlockMetadata {
+    /// At most one for each stream.
+    uses: Vec<StreamUse>,
+    /// Captured work on another stream uses the block, so its own stream may not reuse it.
+    is_shared_in_graph: bool,
+    /// The label, and the bytes that were asked for.
+    label: Option<(Cow<'static, str>, u64)>,
 }
 
-/// Reasons to leave the fast path, in one byte so that it tests them all at once.
-#[derive(Clone, Copy, Default)]
-pub(in crate::memory::pool) struct SlowPathFlags(u8);
-
+/// A reason for an arena's allocations and frees to go through the registry.
 #[derive(Clone, Copy)]
-pub(in crate::memory::pool) enum SlowPathFlag {
-    /// The registry takes `in_use` to be constant, and must be told before it changes.
+enum SlowPathFlag {
+    /// The peak tracker takes `in_use` to be constant, and must be told before it changes.
     Dormant,
-    /// The pool's last handle is gone.
+    /// The pool's last handle is gone, so the arena's last block may close the pool.
     Orphaned,
-    /// A graph is being captured.
+    /// A capture is open, and this is not one of its graph arenas.
     Capturing,
-    /// Its stream is gone, and the registry must be told when it has a hole to hand down.
+    /// The stream is gone, and the registry must be told of the next hole.
     Retired,
-    /// The registry writes every call down.
+    /// A trace is being recorded.
     Recording,
 }
 
+/// One byte, so that the fast path tests all flags at once.
+#[derive(Clone, Copy, Default)]
+struct SlowPathFlags(u8);
+
 impl SlowPathFlags {
     #[inline]
-    pub(in crate::memory::pool) fn any(self) -> bool {
+    fn any(self) -> bool {
         self.0 != 0
     }
 
-    pub(in crate::memory::pool) fn has(self, flag: SlowPathFlag) -> bool {
+    fn has(self, flag: SlowPathFlag) -> bool {
         self.0 & (1 << flag as u8) != 0
     }
 
-    pub(in crate::memory::pool) fn set(&mut self, flag: SlowPathFlag, on: bool) {
+    fn set(&mut self, flag: SlowPathFlag, on: bool) {
         self.0 = self.0 & !(1 << flag as u8) | u8::from(on) << flag as u8;
     }
 }
 
 impl Arena {
-    pub(in crate::memory::pool) fn new(core: Weak<PoolCore>, queue: Arc<dyn Queue>) -> Arc<Self> {
+    fn new(core: Weak<PoolCore>, queue: Arc<dyn Queue>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             state: Lock::default(),
             origin: Origin::here(),
@@ -112,45 +139,88 @@ impl Arena {
         })
     }
 
+    pub(in crate::memory) fn queue(&self) -> &Arc<dyn Queue> {
+        &self.queue
+    }
+
+    /// The process that made it. A forked child must check this before it takes any lock.
     #[inline]
-    pub(in crate::memory::pool) fn lock(&self) -> Guard<'_, State> {
-        self.state.lock()
+    pub(in crate::memory) fn origin(&self) -> Origin {
+        self.origin
     }
 
-    pub(in crate::memory::pool) fn shared(&self) -> Arc<Self> {
-        self.this.upgrade().expect("an arena in use is listed in the registry")
+    /// Whether its pool has a capture open, for any arena but that capture's own.
+    pub(in crate::memory) fn is_capturing(&self) -> bool {
+        self.lock().flags.has(SlowPathFlag::Capturing)
     }
 
-    pub(crate) fn core(&self) -> Arc<PoolCore> {
-        self.core.upgrade().expect("a handle or an anchor keeps the pool alive")
-    }
-
-    pub(in crate::memory::pool) fn is(&self, other: &Self) -> bool {
+    pub(super) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }
 
-    /// Places a block in memory that the arena has already.
-    pub(in crate::memory::pool) fn place(&self, need: Need) -> Option<Placement> {
-        self.lock().heap.allocate_aligned(need.size, need.align)
+    /// Calls `read` under the arena's lock, so it must not call the driver.
+    pub(super) fn read_heap<T>(&self, read: impl FnOnce(&Heap) -> T) -> T {
+        read(&self.lock().heap)
     }
 
-    /// Adds `span` and places a block in the hole that results, before another thread can.
-    pub(in crate::memory::pool) fn place_with(&self, span: Span, need: Need) -> Option<Placement> {
+    /// Places a block in a hole of its own, unless a capture has taken over its stream's requests.
+    pub(super) fn place(&self, layout: Layout) -> Option<Placement> {
+        let mut state = self.lock();
+        if state.flags.has(SlowPathFlag::Capturing) {
+            return None;
+        }
+        state.heap.allocate_aligned(layout.size, layout.align)
+    }
+
+    /// Adds `span`, and places a block in the hole that results before another thread can.
+    pub(super) fn add_and_place(&self, span: Span, layout: Layout) -> Option<Placement> {
         let heap = &mut self.lock().heap;
         let hole = heap.give(span);
-        heap.allocate_in(hole, need.size, need.align)
+        heap.allocate_in(hole, layout.size, layout.align)
+    }
+
+    /// Adds mapped memory, whose earlier work is ordered before the arena's stream.
+    pub(super) fn add(&self, span: Span) {
+        self.lock().heap.give(span);
+    }
+
+    /// Takes [`Layout::cut_from`] out of the best-fitting hole.
+    pub(super) fn take(&self, layout: Layout, least: u64) -> Option<Span> {
+        let heap = &mut self.lock().heap;
+        let hole = heap.best_fit(layout.padded_size())?;
+        let span = layout.cut_from(heap.span_of(hole), least)?;
+        heap.take(hole, span);
+        Some(span)
+    }
+
+    #[inline]
+    fn lock(&self) -> Guard<'_, State> {
+        self.state.lock()
+    }
+
+    fn to_arc(&self) -> Arc<Self> {
+        self.this.upgrade().expect("the registry lists every arena that is in use")
+    }
+
+    fn core(&self) -> Arc<PoolCore> {
+        self.core.upgrade().expect("a handle or a live block keeps the pool alive")
+    }
+
+    /// The stream's identity in a trace. A graph arena has that of its stream's own arena.
+    fn stream_key(&self) -> usize {
+        Arc::as_ptr(&self.queue).addr()
     }
 }
 
 impl State {
     #[inline]
-    pub(in crate::memory::pool) fn count_in(&mut self, bytes: u64) {
+    fn count_in(&mut self, bytes: u64) {
         self.in_use += bytes;
         self.live_blocks += 1;
     }
 
     #[inline]
-    pub(in crate::memory::pool) fn count_out(&mut self, bytes: u64) {
+    fn count_out(&mut self, bytes: u64) {
         self.in_use -= bytes;
         self.live_blocks -= 1;
     }

@@ -1,261 +1,273 @@
-//! Blocks that were dropped while work on other streams may still use them.
+//! Memory that was dropped, and that work on another stream or a graph may still use.
+//!
+//! A pending block stays allocated in its arena's heap, so no request can get it. Only the work
+//! that was queued before the drop may touch it.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::Result;
+use parking_lot::Mutex;
+
+use super::{Arena, ArenaRegistry, GraphBlocks, StreamUse};
+use crate::memory::Place;
 use crate::memory::bfc::ChunkId;
-use crate::memory::pool::arena::Arena;
-use crate::memory::pool::core::PoolCore;
-use crate::memory::{Fence, Place, Queue};
+use crate::{Error, Result};
 
-/// Work on a block that its own stream is not ordered after.
-#[derive(Clone)]
-pub(in crate::memory::pool) struct StreamUse {
-    pub(in crate::memory::pool) queue: Arc<dyn Queue>,
-    pub(in crate::memory::pool) until: Until,
-    pub(in crate::memory::pool) writes: bool,
-    /// Drawn after the work is queued and before it is marked. So of two uses on one queue, the
-    /// later ticket's fence covers both, in whatever order their threads get to noting them.
-    pub(in crate::memory::pool) ticket: u64,
-}
-
-/// Where a [`StreamUse`] ends.
-#[derive(Clone)]
-pub(in crate::memory::pool) enum Until {
-    /// It takes in everything that is queued by the time we ask.
-    Open,
-    Fence(Arc<dyn Fence>),
-    /// The queue could not be marked when the block was dropped, and may be destroyed since. Only a
-    /// wait for its whole device ends the use.
-    DeviceIdle,
-    Done,
-}
-
-impl StreamUse {
-    pub(in crate::memory::pool) fn open(queue: &Arc<dyn Queue>) -> Self {
-        static TICKETS: AtomicU64 = AtomicU64::new(0);
-        let ticket = TICKETS.fetch_add(1, Ordering::AcqRel);
-        Self { queue: Arc::clone(queue), until: Until::Open, writes: true, ticket }
-    }
-
-    /// Ends an open use with the work that is queued now, so that it can be polled.
-    pub(in crate::memory::pool) fn close(&mut self) {
-        if let Until::Open = self.until {
-            // Staying open is safe: it only waits for more.
-            if let Ok(fence) = self.queue.record() {
-                self.until = fence.map_or(Until::Done, Until::Fence);
-            }
-        }
-    }
-
-    /// Like [`StreamUse::close`] for a block that was dropped, and so never waits.
-    pub(in crate::memory::pool) fn close_dropped(&mut self) {
-        if !self.queue.records_by_waiting() {
-            self.close();
-            if let Until::Open = self.until {
-                self.until = Until::DeviceIdle;
-            }
-        }
-    }
-
-    /// Whether only a wait for the whole device can end it.
-    pub(in crate::memory::pool) fn needs_device_wait(&self) -> bool {
-        match self.until {
-            Until::Open => self.queue.records_by_waiting(),
-            Until::DeviceIdle => true,
-            Until::Fence(_) | Until::Done => false,
-        }
-    }
-
-    /// Holds later work on `queue` back until this is done.
-    pub(in crate::memory::pool) fn precede(&self, queue: &dyn Queue) -> Result<()> {
-        match &self.until {
-            Until::Open => queue.follow(&*self.queue),
-            Until::Fence(fence) if !queue.is(&*self.queue) => queue.wait(&**fence),
-            Until::DeviceIdle => self.queue.synchronize_device(),
-            Until::Fence(_) | Until::Done => Ok(()),
-        }
-    }
-
-    pub(in crate::memory::pool) fn synchronize(&self) -> Result<()> {
-        match &self.until {
-            Until::Open => self.queue.synchronize(),
-            Until::Fence(fence) => fence.synchronize(),
-            Until::DeviceIdle => self.queue.synchronize_device(),
-            Until::Done => Ok(()),
-        }
-    }
-
-    pub(in crate::memory::pool) fn ends_with(&self, other: &Self) -> bool {
-        matches!((&self.until, &other.until), (Until::Fence(a), Until::Fence(b)) if Arc::ptr_eq(a, b))
-    }
-
-    pub(in crate::memory::pool) fn is_done(&self) -> Result<bool> {
-        match &self.until {
-            Until::Open | Until::DeviceIdle => Ok(false),
-            Until::Fence(fence) => fence.is_reached(),
-            Until::Done => Ok(true),
-        }
-    }
-}
-
-/// A block that is no longer in use, and not yet free.
-pub(in crate::memory::pool) struct PendingFree {
-    pub(in crate::memory::pool) arena: Arc<Arena>,
-    pub(in crate::memory::pool) chunk: ChunkId,
-    pub(in crate::memory::pool) bytes: u64,
-    pub(in crate::memory::pool) uses: Vec<StreamUse>,
+/// A block that is no longer in use, and not yet a hole.
+pub(super) struct PendingFree {
+    arena: Arc<Arena>,
+    chunk: ChunkId,
+    bytes: u64,
+    uses: Vec<StreamUse>,
 }
 
 impl PendingFree {
-    /// Ends its uses in `place`, whose whole device has been waited for since the drop.
-    pub(in crate::memory::pool) fn end_uses_in(&mut self, place: Place) {
-        for each in self.uses.iter_mut().filter(|each| each.queue.place() == place) {
-            each.until = Until::Done;
+    pub(super) fn new(arena: Arc<Arena>, chunk: ChunkId, bytes: u64, uses: Vec<StreamUse>) -> Self {
+        Self { arena, chunk, bytes, uses }
+    }
+
+    /// What tells it from every other block.
+    pub(super) fn key(&self) -> (*const Arena, ChunkId) {
+        (Arc::as_ptr(&self.arena), self.chunk)
+    }
+
+    pub(super) fn end_uses_without_fences(&mut self) {
+        self.uses.iter_mut().for_each(StreamUse::end_without_fence);
+    }
+
+    /// Ends its uses on a device that has been waited for since the drop.
+    fn end_uses_on(&mut self, idle_device: Place) {
+        let ended = self.uses.iter_mut().filter(|each| each.place() == idle_device);
+        ended.for_each(StreamUse::set_done);
+    }
+
+    fn poll(&mut self) -> Result<bool> {
+        let mut is_done = true;
+        for each in &mut self.uses {
+            each.record_last_fence();
+            is_done = is_done && each.poll()?;
         }
+        Ok(is_done)
     }
 }
 
+/// What may hold the last reference to a stream. Dropping that runs the code of the stream's owner,
+/// which may call the pool, so it must wait until the pool's locks are released.
 #[derive(Default)]
-pub(in crate::memory::pool) struct PendingFrees {
+pub(in crate::memory::pool) struct DropAfterUnlock {
+    arenas: Vec<Arc<Arena>>,
+    blocks: Vec<PendingFree>,
+}
+
+impl DropAfterUnlock {
+    pub(super) fn add_arenas(&mut self, arenas: Vec<Arc<Arena>>) {
+        self.arenas.extend(arenas);
+    }
+}
+
+/// Every method that may block does so with the lock released, so that no drop waits. Its caller
+/// holds the miss lock, so no other request overlooks the blocks that are out meanwhile.
+#[derive(Default)]
+pub(in crate::memory::pool) struct PendingFrees(Mutex<Lists>);
+
+#[derive(Default)]
+struct Lists {
     /// Oldest first.
-    pub(in crate::memory::pool) waiting: VecDeque<PendingFree>,
-    /// Blocks with a use that ends at [`Until::DeviceIdle`], which would hold up the others.
-    stalled: Vec<PendingFree>,
-    /// While a graph is being captured, the blocks that it may refer to.
-    pub(in crate::memory::pool) captured: Option<Vec<PendingFree>>,
+    polled: VecDeque<PendingFree>,
+    /// Blocks that only a wait for the device frees, and that would hold up those in `polled`.
+    awaiting_device: Vec<PendingFree>,
+    /// The memory of each dropped `GraphMemory`, whose graph may still be running on any stream.
+    graphs: Vec<GraphBlocks>,
 }
 
 impl PendingFrees {
-    pub(in crate::memory::pool) fn blocks(&self) -> impl Iterator<Item = &PendingFree> {
-        self.waiting.iter().chain(&self.stalled).chain(self.captured.iter().flatten())
+    /// Takes in a block that has just been dropped. It never waits for the device.
+    pub(super) fn add(&self, mut block: PendingFree, arenas: &ArenaRegistry) {
+        block.uses.iter_mut().for_each(StreamUse::record_last_fence);
+        let mut deferred = DropAfterUnlock::default();
+        let mut lists = self.0.lock();
+        // Each drop frees up to two older blocks, or a warm pool would gather events until its next
+        // miss. A failure here is met again by the next request that needs the memory.
+        _ = free_while(&mut lists.polled, 2, arenas, &mut deferred, PendingFree::poll);
+        lists.push(block);
     }
 
-    /// Takes out every block that no open capture holds.
-    pub(in crate::memory::pool) fn take_waiting(&mut self) -> VecDeque<PendingFree> {
-        let mut blocks = std::mem::take(&mut self.waiting);
-        blocks.extend(self.stalled.drain(..));
-        blocks
-    }
-
-    /// Takes in blocks that are older than those that wait here.
-    pub(in crate::memory::pool) fn put_back(
-        &mut self,
-        blocks: impl IntoIterator<Item = PendingFree>,
-    ) {
-        let newer = std::mem::take(&mut self.waiting);
-        blocks.into_iter().for_each(|block| self.push(block));
-        self.waiting.extend(newer);
-    }
-
-    fn push(&mut self, block: PendingFree) {
-        if block.uses.iter().any(|each| matches!(each.until, Until::DeviceIdle)) {
-            self.stalled.push(block);
-        } else {
-            self.waiting.push_back(block);
-        }
-    }
-
-    /// Takes in a block. Older ones that it finds finished are moved to `freed`.
-    pub(in crate::memory::pool) fn hold(
-        &mut self,
-        block: PendingFree,
-        freed: &mut Vec<PendingFree>,
-    ) {
-        match &mut self.captured {
-            Some(captured) => captured.push(block),
-            None => {
-                // Two out for one in, or a warm pool would gather events until its next miss. A
-                // failure is met again by the next request that needs the memory.
-                _ = self.poll(2, freed);
-                self.push(block);
-            }
-        }
-    }
-
-    /// Frees up to `most` of the oldest blocks, as far as their work is known to be done.
-    pub(in crate::memory::pool) fn poll(
-        &mut self,
-        most: usize,
-        freed: &mut Vec<PendingFree>,
+    /// Frees the oldest blocks, as far as their work has finished.
+    pub(in crate::memory::pool) fn free_finished(
+        &self,
+        arenas: &ArenaRegistry,
+        deferred: &mut DropAfterUnlock,
     ) -> Result<()> {
-        self.free_while(freed, most, |block| {
-            block.uses.iter_mut().try_fold(true, |done, each| {
-                each.close_dropped();
-                // A fence that cannot be asked must not stand in the way for ever.
-                Ok(done && each.is_done().inspect_err(|_| each.until = Until::DeviceIdle)?)
-            })
+        free_while(&mut self.0.lock().polled, usize::MAX, arenas, deferred, PendingFree::poll)
+    }
+
+    /// Frees every block, by making its own stream wait for the others that used it.
+    pub(in crate::memory::pool) fn free_behind_fences(
+        &self,
+        arenas: &ArenaRegistry,
+        deferred: &mut DropAfterUnlock,
+    ) -> Result<()> {
+        self.free_all(arenas, deferred, |block| {
+            block.uses.iter().try_for_each(|each| each.order_before(&*block.arena.queue))
         })
     }
 
-    pub(in crate::memory::pool) fn free_while(
-        &mut self,
-        freed: &mut Vec<PendingFree>,
-        most: usize,
-        is_ready: impl Fn(&mut PendingFree) -> Result<bool>,
-    ) -> Result<()> {
-        for _ in 0..most {
-            let Some(block) = self.waiting.front_mut() else { break };
-            if !is_ready(block)? {
-                break;
-            }
-            let PendingFree { arena, chunk, .. } = &*block;
-            arena.core().registry.lock().free(arena, &mut arena.lock(), *chunk);
-            freed.extend(self.waiting.pop_front());
-        }
-        Ok(())
-    }
-}
-
-impl PoolCore {
-    /// Frees every waiting block, by making its own stream wait for the others. That may block, so
-    /// pending is unlocked meanwhile, as in [`PoolCore::wait_out_uses`].
-    pub(in crate::memory::pool) fn drain_pending(
+    /// Frees every block, once its work is done. The pool's own device has just been waited for.
+    pub(in crate::memory::pool) fn free_after_device_wait(
         &self,
-        freed: &mut Vec<PendingFree>,
+        arenas: &ArenaRegistry,
+        deferred: &mut DropAfterUnlock,
     ) -> Result<()> {
-        let mut taken =
-            PendingFrees { waiting: self.pending.lock().take_waiting(), ..PendingFrees::default() };
-        let drained = taken.free_while(freed, usize::MAX, |block| {
-            block.uses.iter().try_for_each(|each| each.precede(&*block.arena.queue))?;
-            Ok(true)
-        });
-        self.pending.lock().put_back(taken.waiting);
-        drained
+        self.free_all(arenas, deferred, |block| {
+            block.end_uses_on(block.arena.queue.place());
+            block.uses.iter().try_for_each(StreamUse::synchronize)
+        })
     }
 
-    /// If at least `bytes` are waiting, ends the uses that only a wait for the device can end.
-    ///
-    /// The caller holds the miss_path's lock, so nobody misses the blocks while they are out of pending.
-    /// PendingFrees's own lock is released, so that no drop waits too.
-    pub(in crate::memory::pool) fn wait_out_uses(&self, bytes: u64) -> Result<()> {
+    /// Ends the uses that only a wait for their device can end, if there are any and at least
+    /// `bytes` are pending.
+    pub(in crate::memory::pool) fn wait_for_devices(&self, bytes: u64) -> Result<()> {
         let mut blocks = {
-            let mut pending = self.pending.lock();
+            let mut lists = self.0.lock();
             let is_due =
-                pending.blocks().flat_map(|block| &block.uses).any(StreamUse::needs_device_wait)
-                    && pending.blocks().map(|block| block.bytes).sum::<u64>() >= bytes;
+                lists.blocks().flat_map(|block| &block.uses).any(StreamUse::needs_device_wait)
+                    && lists.blocks().map(|block| block.bytes).sum::<u64>() >= bytes;
             if !is_due {
                 return Ok(());
             }
-            pending.take_waiting()
+            lists.take_blocks()
         };
-
         let mut idle = Vec::new();
-        let mut uses = blocks.iter_mut().flat_map(|block| &mut block.uses);
-        let waited = uses.try_for_each(|each| {
-            if each.needs_device_wait() {
-                if !idle.contains(&each.queue.place()) {
-                    each.queue.synchronize_device()?;
-                    idle.push(each.queue.place());
-                }
-                each.until = Until::Done;
+        let uses = blocks.iter_mut().flat_map(|block| &mut block.uses);
+        let waited = uses.filter(|each| each.needs_device_wait()).try_for_each(|each| {
+            if !idle.contains(&each.place()) {
+                each.synchronize_device()?;
+                idle.push(each.place());
             }
+            each.set_done();
             Ok(())
         });
-
-        self.pending.lock().put_back(blocks);
+        self.0.lock().put_back(blocks);
         waited
     }
+
+    /// Takes in the memory of a graph that will not be launched again.
+    pub(in crate::memory::pool) fn add_graph(&self, graph: GraphBlocks) {
+        self.0.lock().graphs.push(graph);
+    }
+
+    /// Takes in the blocks of a capture that failed to open. No graph refers to them.
+    pub(in crate::memory::pool) fn add_abandoned(&self, capture: GraphBlocks) {
+        let (graph_arenas, dropped) = capture.into_parts();
+        assert!(graph_arenas.is_empty(), "no miss runs while a capture opens");
+        self.0.lock().put_back(dropped.into());
+    }
+
+    /// Waits for the device and returns dropped graphs' memory to common use, unless another
+    /// pool's capture forbids the wait. This pool must have no capture open.
+    pub(in crate::memory::pool) fn release_graphs(
+        &self,
+        arenas: &ArenaRegistry,
+        deferred: &mut DropAfterUnlock,
+    ) -> Result<()> {
+        if !self.has_graphs() {
+            return Ok(());
+        }
+        let device = arenas.default_arena().queue();
+        match device.synchronize_device() {
+            Err(Error::Capturing) => return Ok(()),
+            waited => waited?,
+        }
+        let mut lists = self.0.lock();
+        for graph in mem::take(&mut lists.graphs) {
+            let (graph_arenas, dropped) = graph.into_parts();
+            for arena in &graph_arenas {
+                arenas.retire(arena);
+            }
+            deferred.add_arenas(graph_arenas);
+            for mut block in dropped {
+                block.end_uses_on(device.place());
+                lists.push(block);
+            }
+        }
+        Ok(())
+    }
+
+    pub(in crate::memory::pool) fn has_graphs(&self) -> bool {
+        !self.0.lock().graphs.is_empty()
+    }
+
+    /// All work that may still touch a pending block, other than graphs.
+    pub(in crate::memory::pool) fn uses(&self) -> Vec<StreamUse> {
+        let lists = self.0.lock();
+        let blocks = lists.blocks().chain(lists.graphs.iter().flat_map(GraphBlocks::dropped));
+        blocks.flat_map(|block| block.uses.clone()).collect()
+    }
+
+    /// Calls `read` with the blocks that are pending, while none is added or freed.
+    pub(super) fn with_blocks<T>(&self, read: impl FnOnce(Vec<&PendingFree>) -> T) -> T {
+        read(self.0.lock().blocks().collect())
+    }
+
+    fn free_all(
+        &self,
+        arenas: &ArenaRegistry,
+        deferred: &mut DropAfterUnlock,
+        prepare: impl Fn(&mut PendingFree) -> Result<()>,
+    ) -> Result<()> {
+        let mut blocks = self.0.lock().take_blocks();
+        let is_ready = |block: &mut PendingFree| prepare(block).map(|()| true);
+        let freed = free_while(&mut blocks, usize::MAX, arenas, deferred, is_ready);
+        self.0.lock().put_back(blocks);
+        freed
+    }
+}
+
+impl Lists {
+    fn blocks(&self) -> impl Iterator<Item = &PendingFree> {
+        self.polled.iter().chain(&self.awaiting_device)
+    }
+
+    fn push(&mut self, block: PendingFree) {
+        if block.uses.iter().any(StreamUse::ends_at_device_idle) {
+            self.awaiting_device.push(block);
+        } else {
+            self.polled.push_back(block);
+        }
+    }
+
+    fn take_blocks(&mut self) -> VecDeque<PendingFree> {
+        let mut blocks = mem::take(&mut self.polled);
+        blocks.extend(self.awaiting_device.drain(..));
+        blocks
+    }
+
+    /// Returns blocks from [`Lists::take_blocks`], ahead of those that were dropped since.
+    fn put_back(&mut self, blocks: VecDeque<PendingFree>) {
+        let newer = mem::take(&mut self.polled);
+        for block in blocks {
+            self.push(block);
+        }
+        self.polled.extend(newer);
+    }
+}
+
+/// Makes holes of up to `most` blocks at the front of `blocks`, as far as they are ready.
+fn free_while(
+    blocks: &mut VecDeque<PendingFree>,
+    most: usize,
+    arenas: &ArenaRegistry,
+    deferred: &mut DropAfterUnlock,
+    is_ready: impl Fn(&mut PendingFree) -> Result<bool>,
+) -> Result<()> {
+    for _ in 0..most {
+        let Some(block) = blocks.front_mut() else { break };
+        if !is_ready(block)? {
+            break;
+        }
+        arenas.make_hole(&block.arena, block.chunk);
+        deferred.blocks.extend(blocks.pop_front());
+    }
+    Ok(())
 }

@@ -2,13 +2,14 @@
 
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::io;
 
 use crate::memory::bfc::GRAIN;
-use crate::memory::pool::arena::Need;
+use crate::memory::pool::arena::Layout;
 use crate::memory::span::{Span, SpanSet, round_down};
-use crate::memory::{DryRun, Source};
+use crate::memory::{DryRun, Source, Stats};
 use crate::{Error, Result};
 
 /// Addresses reserved at a time, as a multiple of the limit: enough that holes seldom use them up.
@@ -21,27 +22,28 @@ const NOMINAL_SIZE: u64 = 1 << 40;
 pub(in crate::memory::pool) const MAX_BYTES: u64 = 1 << 60;
 
 pub(in crate::memory::pool) struct Backing {
-    pub(in crate::memory::pool) source: Box<dyn Source>,
+    source: Box<dyn Source>,
     /// Takes the place of `source` if that fails its first reservation.
     fallback: Option<Box<dyn Source>>,
     maps_pages: bool,
     granularity: u64,
     /// The unit of mapping, or the smallest region that is worth a call.
-    pub(in crate::memory::pool) page: u64,
-    pub(in crate::memory::pool) limit: Option<u64>,
+    page: u64,
+    limit: Option<u64>,
     /// The most that can be mapped at once.
     size: u64,
     addresses_at_a_time: u64,
     regions: BTreeMap<u64, Span>,
     /// Reserved addresses with nothing behind them, in whole pages.
-    pub(in crate::memory::pool) unmapped: SpanSet,
+    unmapped: SpanSet,
     /// Unused memory that the source failed to take back. It still counts as reserved.
     failed_releases: Vec<Span>,
-    pub(in crate::memory::pool) reserved: u64,
-    pub(in crate::memory::pool) peak_reserved: u64,
+    reserved: u64,
+    peak_reserved: u64,
+    pages_moved: u64,
 }
 
-/// What is left behind when a backing is moved out of its pool.
+/// An empty stand-in, so that a pool that is being dropped can move its backing out.
 impl Default for Backing {
     fn default() -> Self {
         Self::new(Box::new(DryRun::new()), None, GRAIN, false, None)
@@ -77,19 +79,53 @@ impl Backing {
             failed_releases: Vec::new(),
             reserved: 0,
             peak_reserved: 0,
+            pages_moved: 0,
         }
     }
 
-    pub(in crate::memory::pool) fn maps_pages(&self) -> bool {
+    pub(in crate::memory::pool) fn source(&self) -> &dyn Source {
+        &*self.source
+    }
+
+    /// The source, once no fallback can replace it.
+    pub(in crate::memory::pool) fn final_source(&mut self) -> Result<&mut dyn Any> {
+        self.choose_source()?;
+        Ok(&mut *self.source)
+    }
+
+    pub(in crate::memory::pool) fn reserved(&self) -> u64 {
+        self.reserved
+    }
+
+    /// The figures that it knows. The others are zero.
+    pub(in crate::memory::pool) fn stats(&self) -> Stats {
+        let Self { reserved, peak_reserved, limit, page, pages_moved, .. } = *self;
+        Stats { reserved, peak_reserved, limit, page_size: page, pages_moved, ..Stats::default() }
+    }
+
+    pub(super) fn page(&self) -> u64 {
+        self.page
+    }
+
+    pub(super) fn unmapped(&self) -> &SpanSet {
+        &self.unmapped
+    }
+
+    /// Counts pages that were taken out of holes to serve a request.
+    pub(super) fn count_moved(&mut self, bytes: u64) {
+        self.pages_moved += bytes / self.page;
+    }
+
+    pub(super) fn maps_pages(&self) -> bool {
         self.maps_pages
     }
 
     /// How much more the limit allows, in whole units of growth.
-    pub(in crate::memory::pool) fn room(&self) -> u64 {
+    pub(super) fn room(&self) -> u64 {
         self.round_to_unit(self.limit.unwrap_or(MAX_BYTES).min(MAX_BYTES) - self.reserved)
     }
 
-    pub(in crate::memory::pool) fn round_to_unit(&self, bytes: u64) -> u64 {
+    pub(super) fn round_to_unit(&self, bytes: u64) -> u64 {
         round_down(bytes, if self.maps_pages { self.page } else { self.granularity })
     }
 
@@ -98,19 +134,19 @@ impl Backing {
     }
 
     /// The part of a free span that the source could take back.
-    pub(in crate::memory::pool) fn returnable(&self, free: Span) -> Option<Span> {
-        match self.maps_pages {
-            true => free.whole_pages(self.page),
-            false => (self.regions[&free.region] == free).then_some(free),
+    pub(super) fn returnable(&self, free: Span) -> Option<Span> {
+        if self.maps_pages {
+            return free.whole_pages(self.page);
         }
+        (self.regions[&free.region] == free).then_some(free)
     }
 
     /// Settles between the source and its fallback, by reserving addresses for the whole limit.
-    pub(in crate::memory::pool) fn choose_source(&mut self) -> Result<()> {
+    pub(super) fn choose_source(&mut self) -> Result<()> {
         if self.fallback.is_none() {
             return Ok(());
         }
-        let has_addresses = self.reserve_addresses(Need { size: self.size, align: GRAIN })?;
+        let has_addresses = self.reserve_addresses(Layout { size: self.size, align: GRAIN })?;
         if let Some(regions) = self.fallback.take().filter(|_| !has_addresses) {
             log::debug!("the device has too few addresses for pages, so the pool uses regions");
             (self.maps_pages, self.granularity) = (regions.maps_pages(), regions.granularity());
@@ -119,18 +155,18 @@ impl Backing {
         Ok(())
     }
 
-    /// Reserves more addresses, if it can, unless some that are unmapped would hold `need`.
-    pub(in crate::memory::pool) fn ensure_addresses(&mut self, need: Need) -> Result<()> {
-        if !self.unmapped.iter().any(|gap| gap.fit(need.size, need.align).is_some()) {
-            self.reserve_addresses(need)?;
+    /// Reserves more addresses, if it can, unless some that are unmapped would hold `layout`.
+    pub(super) fn ensure_addresses(&mut self, layout: Layout) -> Result<()> {
+        if !self.unmapped.iter().any(|gap| gap.fit(layout.size, layout.align).is_some()) {
+            self.reserve_addresses(layout)?;
         }
         Ok(())
     }
 
-    /// False if the source has too few to hold `need`.
-    fn reserve_addresses(&mut self, need: Need) -> Result<bool> {
-        // Pages lie at multiples of their size, which the source's addresses need not be.
-        let least = need.size.next_multiple_of(self.page) + need.align.max(self.page);
+    /// False if the source has too few to hold `layout`.
+    fn reserve_addresses(&mut self, layout: Layout) -> Result<bool> {
+        // Pages lie at multiples of their size, which the source's addresses layout not be.
+        let least = layout.size.next_multiple_of(self.page) + layout.align.max(self.page);
         let ample = self.addresses_at_a_time.next_multiple_of(self.page) + self.page;
         let Some(region) = self.reserve_between(least, ample.max(least))? else { return Ok(false) };
         self.unmapped.insert(region.whole_pages(self.page).expect("it spans two pages"));
@@ -138,7 +174,7 @@ impl Backing {
     }
 
     /// Puts memory behind unmapped pages, within the limit. False if the device is full.
-    pub(in crate::memory::pool) fn map(&mut self, pages: Span) -> Result<bool> {
+    pub(super) fn map(&mut self, pages: Span) -> Result<bool> {
         debug_assert!(pages.len() <= self.room());
         // SAFETY: `unmapped` holds only whole, reserved pages, and these are among them.
         let mapped = unless_full(unsafe { self.source.map(pages.start..pages.end, self.page) })?;
@@ -149,9 +185,9 @@ impl Backing {
         Ok(mapped.is_some())
     }
 
-    /// Gets a region that holds `need`, unless the limit or the device forbids.
-    pub(in crate::memory::pool) fn add_region(&mut self, need: Need) -> Result<Option<Span>> {
-        let least = (need.size + need.align - GRAIN).next_multiple_of(self.granularity);
+    /// Gets a region that holds `layout`, unless the limit or the device forbids.
+    pub(super) fn add_region(&mut self, layout: Layout) -> Result<Option<Span>> {
+        let least = layout.padded_size().next_multiple_of(self.granularity);
         if least > self.room() {
             return Ok(None);
         }
@@ -166,15 +202,12 @@ impl Backing {
     /// # Safety
     ///
     /// Each span is [returnable](Backing::returnable), in no heap, and all work on it is done.
-    pub(in crate::memory::pool) unsafe fn give_back(
-        &mut self,
-        spans: impl Iterator<Item = Span>,
-    ) -> Result<()> {
-        self.failed_releases.extend(spans);
+    pub(super) unsafe fn give_back(&mut self, spans: &SpanSet) -> Result<()> {
+        self.failed_releases.extend(spans.iter());
         self.retry_failed_releases()
     }
 
-    pub(in crate::memory::pool) fn retry_failed_releases(&mut self) -> Result<()> {
+    pub(super) fn retry_failed_releases(&mut self) -> Result<()> {
         while let Some(&span) = self.failed_releases.last() {
             if self.maps_pages {
                 // SAFETY: only `give_back` adds to `failed_releases`, and its caller vouched for these pages.
@@ -198,10 +231,9 @@ impl Backing {
     ///
     /// No block is live, all work is done, and the backing is not used again.
     pub(in crate::memory::pool) unsafe fn close(&mut self) {
-        let mut mapped: SpanSet = match self.maps_pages {
-            true => self.regions.values().filter_map(|all| all.whole_pages(self.page)).collect(),
-            false => SpanSet::default(),
-        };
+        let paged_regions = self.regions.values().filter(|_| self.maps_pages);
+        let mut mapped: SpanSet =
+            paged_regions.filter_map(|all| all.whole_pages(self.page)).collect();
         self.unmapped.iter().for_each(|gap| mapped.remove(gap));
 
         let report = |result: io::Result<()>| {

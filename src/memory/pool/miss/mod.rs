@@ -1,237 +1,142 @@
-//! Finding memory for an arena that has no hole for a request.
+//! A miss: finding memory for a request that no hole of its own arena fits.
 //!
-//! In order of cost: memory that nobody else wants, then new memory within the limit, then, in
-//! [`pressure`](crate::memory::pool::miss::reclaim), memory that other arenas and holes are sitting on. One lock
-//! covers all of it, driver calls included. Arenas that hit never take that lock.
+//! Misses take turns under the *miss lock*, which guards the [`Backing`] and is held across driver
+//! calls. A hit never takes it.
 
-pub(super) mod backing;
-pub(super) mod placement;
+mod backing;
+mod growth;
+mod placement;
 mod reclaim;
 
-use std::sync::Arc;
+pub(super) use backing::{Backing, MAX_BYTES};
 
+use self::growth::Growth;
+use super::arena::{Arena, ArenaRegistry, DropAfterUnlock, GraphBlocks, Layout, PendingFrees};
 use crate::memory::Queue;
-use crate::memory::bfc::{GRAIN, Placement};
-use crate::memory::pool::Stats;
-use crate::memory::pool::arena::holes::LockedHoles;
-use crate::memory::pool::arena::pending::PendingFree;
-use crate::memory::pool::arena::{Arena, Need, SlowPathFlag};
-use crate::memory::pool::capture::Graphs;
-use crate::memory::pool::core::PoolCore;
-use crate::memory::pool::miss::backing::Backing;
-use crate::memory::pool::miss::placement::AdjacentFree;
-use crate::memory::span::Span;
+use crate::memory::bfc::Placement;
 use crate::{Error, Result};
 
-/// The least that an arena takes at a time, so that a stream that holds little costs little.
-const SMALLEST_SHARE: u64 = 32 << 10;
-
-/// The pool grows sooner than wait for the whole device, until this much is to be had by waiting.
+/// The pool grows sooner than wait for the whole device, until this much is pending.
 const LEAST_WORTH_A_WAIT: u64 = 64 << 20;
 
-pub(in crate::memory::pool) struct MissPath {
-    pub(in crate::memory::pool) backing: Backing,
-    pub(in crate::memory::pool) graphs: Graphs,
-    pub(in crate::memory::pool) pages_moved: u64,
-    pub(in crate::memory::pool) deferred: DropAfterUnlock,
+/// All that the holder of the miss lock works with.
+pub(super) struct MissPath<'a> {
+    backing: &'a mut Backing,
+    arenas: &'a ArenaRegistry,
+    pending: &'a PendingFrees,
+    deferred: &'a mut DropAfterUnlock,
 }
 
-/// What may be the last reference to a stream. Dropping that runs its owner's code, which may call
-/// the pool, so it waits until the lock is released.
-#[derive(Default)]
-pub(in crate::memory::pool) struct DropAfterUnlock {
-    pub(in crate::memory::pool) arenas: Vec<Arc<Arena>>,
-    pub(in crate::memory::pool) blocks: Vec<PendingFree>,
-}
-
-pub(in crate::memory::pool) enum Growth {
-    Placed(Placement),
-    /// Memory was added, and the request should look again.
-    Added,
-    AtLimit,
-    DeviceFull,
-}
-
-impl MissPath {
-    pub(in crate::memory::pool) fn new(backing: Backing) -> Self {
-        let (graphs, deferred) = Default::default();
-        Self { backing, graphs, pages_moved: 0, deferred }
+impl<'a> MissPath<'a> {
+    pub(super) fn new(
+        backing: &'a mut Backing,
+        arenas: &'a ArenaRegistry,
+        pending: &'a PendingFrees,
+        deferred: &'a mut DropAfterUnlock,
+    ) -> Self {
+        Self { backing, arenas, pending, deferred }
     }
 
-    /// Places a block in `arena`, or finds that the pool is out of memory.
-    pub(in crate::memory::pool) fn provide(
+    pub(super) fn backing(&mut self) -> &mut Backing {
+        self.backing
+    }
+
+    /// Places a block in `arena`, trying the cheapest way first. `None` is out of memory.
+    pub(super) fn allocate(&mut self, arena: &Arena, layout: Layout) -> Result<Option<Placement>> {
+        // 1. Memory that has become free: finished pending frees, and dropped streams' holes.
+        self.collect_free_memory(arena)?;
+        // 2. A hole of the arena's own, or of the global arena.
+        if let Some(placed) = self.place_without_fence(arena, layout) {
+            return Ok(Some(placed));
+        }
+        // 3. New pages, within the limit.
+        let refusal = match self.grow(arena, layout)? {
+            Growth::Placed(placed) => return Ok(Some(placed)),
+            Growth::Refused(refusal) => refusal,
+        };
+        // 4. All other pending frees, at the cost of fences and waits.
+        self.force_pending_frees()?;
+        // 5. A hole of any arena behind a fence, or else pages moved out of holes.
+        self.reclaim(arena, layout, refusal)
+    }
+
+    /// Like [`MissPath::allocate`] while a capture is open, for one of its graph arenas.
+    ///
+    /// The device was idle when the capture opened, and every block dropped since is kept for the
+    /// graph. So no hole has work on it, and none needs a fence. No page is unmapped.
+    pub(super) fn allocate_in_capture(
         &mut self,
-        core: &PoolCore,
         arena: &Arena,
-        need: Need,
+        layout: Layout,
     ) -> Result<Option<Placement>> {
-        if !self.graphs.is_capturing() {
-            self.release_graphs(core)?;
-            let worth_a_wait = (self.backing.reserved / 8).max(LEAST_WORTH_A_WAIT);
-            unless_capturing(core.wait_out_uses(worth_a_wait))?;
-            core.pending.lock().poll(usize::MAX, &mut self.deferred.blocks)?;
-            unless_capturing(self.inherit(core, arena))?;
+        if let Some(placed) = self.place_without_fence(arena, layout) {
+            return Ok(Some(placed));
         }
-        let device_full = loop {
-            if let Some(placed) = arena.place(need).or_else(|| self.use_spare(core, arena, need)) {
-                return Ok(Some(placed));
-            }
-            // Nothing that is free during a capture has work pending, so it is as good as spare.
-            if self.graphs.is_capturing()
-                && let Some(placed) = self.borrow_hole(core, arena, need)?
-            {
-                return Ok(Some(placed));
-            }
-            match self.grow(core, arena, need)? {
-                Growth::Placed(placed) => return Ok(Some(placed)),
-                Growth::Added => {}
-                Growth::AtLimit => break false,
-                Growth::DeviceFull => break true,
-            }
-        };
-        self.provide_under_pressure(core, arena, need, device_full)
-    }
-
-    /// Takes `bytes` from the source ahead of need. False if there is not that much.
-    pub(in crate::memory::pool) fn preallocate(
-        &mut self,
-        core: &PoolCore,
-        bytes: u64,
-    ) -> Result<bool> {
-        let size = self.backing.round_to_unit(bytes.min(self.backing.room()));
-        let need = Need { size, align: GRAIN };
-        Ok(size == 0 || matches!(self.grow_spare(core, need)?, Growth::Added))
-    }
-
-    /// Gives `requester` the holes of retired arenas, and forgets those that then own nothing.
-    pub(in crate::memory::pool) fn inherit(
-        &mut self,
-        core: &PoolCore,
-        requester: &Arena,
-    ) -> Result<()> {
-        let mut registry = core.registry.lock();
-        let retired = std::mem::take(&mut registry.retired);
-        let survey = LockedHoles::of(&retired, requester, |heap| heap.holes_from(GRAIN));
-        let everything = survey.free.iter().collect();
-        // Before the arenas are unlocked, so that no later free goes unreported.
-        let loan = survey.watching_for_holes().claim(&everything);
-        drop(registry);
-
-        let inherited = loan.fence(|lender| requester.queue.follow(lender));
-        let mut registry = core.registry.lock();
-        for arena in &retired {
-            let mut state = arena.lock();
-            if state.heap.capacity() == 0 {
-                drop(state);
-                registry.close(arena);
-            } else if inherited.is_err() && state.flags.has(SlowPathFlag::Retired) {
-                state.flags.set(SlowPathFlag::Retired, false);
-                registry.retired.push(Arc::clone(arena));
-            }
+        if let Some(placed) = self.take_any_hole(arena, layout, |_| Ok(()))? {
+            return Ok(Some(placed));
         }
-        self.deferred.arenas.extend(retired);
-        inherited?.iter().for_each(|span| _ = requester.lock().heap.give(span));
-        Ok(())
-    }
-
-    /// Its share of the pool's figures.
-    pub(in crate::memory::pool) fn figures(&self) -> Stats {
-        let Backing { reserved, peak_reserved, limit, page, .. } = self.backing;
-        Stats {
-            reserved,
-            peak_reserved,
-            limit,
-            page_size: page,
-            pages_moved: self.pages_moved,
-            ..Stats::default()
+        if let Growth::Placed(placed) = self.grow(arena, layout)? {
+            return Ok(Some(placed));
         }
+        self.extend_idle_holes(arena, layout)
     }
 
-    /// Orders `arena`'s stream after `lender`. During a capture no hole has work pending.
-    pub(in crate::memory::pool) fn order(&self, lender: &dyn Queue, arena: &Arena) -> Result<()> {
-        if self.graphs.is_capturing() { Ok(()) } else { arena.queue.follow(lender) }
-    }
-
-    /// How much `arena` takes at a time: it doubles, up to a page.
-    pub(in crate::memory::pool) fn share(&self, core: &PoolCore, arena: &Arena) -> u64 {
-        match arena.is(&core.default) {
-            true => self.backing.page,
-            false => arena.lock().heap.capacity().max(SMALLEST_SHARE).min(self.backing.page),
+    /// Opens a capture on `stream`, with the device idle and no block pending.
+    pub(super) fn open_capture(&mut self, stream: &dyn Queue) -> Result<()> {
+        if self.arenas.is_capturing() {
+            return Err(Error::Capturing);
         }
+        self.pending.release_graphs(self.arenas, self.deferred)?;
+        // It opens before the wait, so that no block can become a hole between the two.
+        self.arenas.open_capture();
+        let opened = stream.declare_capture().and_then(|declaration| {
+            self.arenas.keep_until_capture_closes(declaration);
+            self.pending.free_after_device_wait(self.arenas, self.deferred)
+        });
+        opened.inspect_err(|_| self.pending.add_abandoned(self.arenas.close_capture()))
     }
 
-    /// Takes from memory that no stream has used, and that therefore needs no fence.
-    fn use_spare(&self, core: &PoolCore, arena: &Arena, need: Need) -> Option<Placement> {
-        let share = self.share(core, arena);
-        let span = {
-            let heap = &mut core.spare.lock().heap;
-            let hole = heap.best_fit(need.size + need.align - GRAIN)?;
-            let span = portion(heap.span_of(hole), need, share)?;
-            heap.take(hole, span);
-            span
-        };
-        arena.place_with(span, need)
+    pub(super) fn close_capture(&mut self) -> GraphBlocks {
+        self.arenas.close_capture()
     }
 
-    pub(in crate::memory::pool) fn grow(
-        &mut self,
-        core: &PoolCore,
-        arena: &Arena,
-        need: Need,
-    ) -> Result<Growth> {
-        let padded = need.size + need.align - GRAIN;
-        if padded.max(self.share(core, arena)) < self.backing.page {
-            return self.grow_spare(core, Need { size: padded, align: GRAIN });
+    /// Returns a graph's memory to common use: now, or at the first miss that may wait for it.
+    pub(super) fn release_graph(&mut self, graph: GraphBlocks) -> Result<()> {
+        self.pending.add_graph(graph);
+        if self.arenas.is_capturing() {
+            return Ok(());
         }
-        // Another thread on this stream may have used the hole that the new pages were to extend.
-        self.acquire(arena, need, |span| {
-            arena.place_with(span, need).map_or(Growth::Added, Growth::Placed)
+        self.pending.release_graphs(self.arenas, self.deferred)
+    }
+
+    fn collect_free_memory(&mut self, arena: &Arena) -> Result<()> {
+        self.pending.release_graphs(self.arenas, self.deferred)?;
+        let worth_a_wait = (self.backing.reserved() / 8).max(LEAST_WORTH_A_WAIT);
+        skip_if_capturing(self.pending.wait_for_devices(worth_a_wait))?;
+        self.pending.free_finished(self.arenas, self.deferred)?;
+        skip_if_capturing(self.arenas.adopt_retired_holes(arena, self.deferred))
+    }
+
+    fn place_without_fence(&self, arena: &Arena, layout: Layout) -> Option<Placement> {
+        arena.place(layout).or_else(|| {
+            let span = self.arenas.global_arena().take(layout, self.increment(arena))?;
+            arena.add_and_place(span, layout)
         })
     }
 
-    fn grow_spare(&mut self, core: &PoolCore, need: Need) -> Result<Growth> {
-        self.acquire(&core.spare, need, |span| {
-            core.spare.lock().heap.give(span);
-            Growth::Added
-        })
-    }
-
-    /// Gets from the source what `arena` lacks for `need`, and hands it to `receive`.
-    fn acquire(
-        &mut self,
-        arena: &Arena,
-        need: Need,
-        receive: impl FnOnce(Span) -> Growth,
-    ) -> Result<Growth> {
-        self.backing.choose_source()?;
-        if !self.backing.maps_pages() {
-            return Ok(self.backing.add_region(need)?.map_or(Growth::AtLimit, receive));
-        }
-        self.backing.ensure_addresses(need)?;
-        let window = {
-            let heap = &arena.lock().heap;
-            let shores =
-                |gap| AdjacentFree { below: heap.free_before(gap), above: heap.free_after(gap) };
-            placement::choose(&self.backing.unmapped, self.backing.page, need, shores)
-        };
-        Ok(match window.filter(|window| window.pages.len() <= self.backing.room()) {
-            Some(window) if self.backing.map(window.pages)? => receive(window.pages),
-            Some(_) => Growth::DeviceFull,
-            None => Growth::AtLimit,
-        })
+    /// Turns all memory that is on its way to being free into holes, or gives it back.
+    fn force_pending_frees(&mut self) -> Result<()> {
+        self.backing.retry_failed_releases()?;
+        self.pending.release_graphs(self.arenas, self.deferred)?;
+        self.pending.wait_for_devices(0)?;
+        self.pending.free_behind_fences(self.arenas, self.deferred)
     }
 }
 
-/// Another pool's capture may stand in the way of a fence. There are other ways to find memory.
-fn unless_capturing(fenced: Result<()>) -> Result<()> {
-    match fenced {
+/// Another pool's capture may forbid a fence or a wait. The later steps may find memory without it.
+fn skip_if_capturing(step: Result<()>) -> Result<()> {
+    match step {
         Err(Error::Capturing) => Ok(()),
         other => other,
     }
-}
-
-/// The part of `free` that an arena takes for `need`: its whole `share`, if that much is there.
-pub(in crate::memory::pool) fn portion(free: Span, need: Need, share: u64) -> Option<Span> {
-    let block = free.fit(need.size, need.align)?;
-    Some(free.at(block.start, block.end.max(block.start + share).min(free.end)))
 }

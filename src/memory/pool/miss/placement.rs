@@ -2,53 +2,70 @@
 
 use std::cmp::Reverse;
 
-use crate::memory::pool::arena::Need;
+use crate::memory::pool::arena::Layout;
 use crate::memory::span::{Span, SpanSet, round_down};
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::memory::pool) struct MapPlan {
-    pub(in crate::memory::pool) block: Span,
+pub(super) struct MapPlan {
+    pub(super) block: Span,
     /// What must be mapped. The rest of the block lies in the holes on either side.
-    pub(in crate::memory::pool) pages: Span,
+    pub(super) pages: Span,
 }
 
 /// The free bytes that lie against each end of an unmapped gap, or `None` where the memory there
 /// is not the requester's.
-pub(in crate::memory::pool) struct AdjacentFree {
-    pub(in crate::memory::pool) below: Option<u64>,
-    pub(in crate::memory::pool) above: Option<u64>,
+pub(super) struct AdjacentFree {
+    pub(super) below: Option<u64>,
+    pub(super) above: Option<u64>,
 }
 
-/// The window with the fewest new pages. Among equals, one that extends the requester's memory at
-/// the lowest address, or else one in the widest gap.
-pub(in crate::memory::pool) fn choose(
+/// The least is the best, and the fields count in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    new_bytes: u64,
+    site: Site,
+    address: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Site {
+    /// The block extends the requester's memory.
+    Adjacent,
+    /// The block stands alone in a gap of this size. The widest leaves most room to grow.
+    Apart(Reverse<u64>),
+}
+
+/// The plan of the best [`Rank`] over all gaps of `unmapped`.
+pub(super) fn choose(
     unmapped: &SpanSet,
     page: u64,
-    need: Need,
-    shores: impl Fn(Span) -> AdjacentFree,
+    layout: Layout,
+    adjacent: impl Fn(Span) -> AdjacentFree,
 ) -> Option<MapPlan> {
     let candidates = unmapped.iter().flat_map(|gap| {
-        let AdjacentFree { below, above } = shores(gap);
+        let AdjacentFree { below, above } = adjacent(gap);
         let room = gap.at(gap.start - below.unwrap_or(0), gap.end + above.unwrap_or(0));
-        let spare = room.len().saturating_sub(need.size);
-        let opens_region = gap.start - gap.region < page;
+        let slack = room.len().saturating_sub(layout.size);
+        let (starts_region, apart) =
+            (gap.start - gap.region < page, Site::Apart(Reverse(gap.len())));
 
-        // Starting in the middle leaves the arena below us room to grow in one piece.
         let low = match below {
-            None if !opens_region => room.start + round_down(spare / 2, page),
-            _ => room.start,
+            Some(_) => (room.start, Site::Adjacent),
+            None if starts_region => (room.start, apart),
+            // A start in the middle leaves the arena below room to grow in one piece.
+            None => (room.start + round_down(slack / 2, page), apart),
         };
-        let high = round_down(room.start + spare, need.align).max(room.start);
-        let starts = [Some((low, below.is_some())), above.map(|_| (high, true))];
+        let highest_start = round_down(room.start + slack, layout.align).max(room.start);
+        let high = above.map(|_| (highest_start, Site::Adjacent));
 
-        starts.into_iter().flatten().filter_map(move |(start, extends)| {
-            let fit = |from| room.at(from, room.end).fit(need.size, need.align);
+        [Some(low), high].into_iter().flatten().filter_map(move |(start, site)| {
+            let fit = |from| room.at(from, room.end).fit(layout.size, layout.align);
             let block = fit(start).or_else(|| fit(room.start))?;
             let touched = gap.at(round_down(block.start, page), block.end.next_multiple_of(page));
             let pages = gap.overlap(touched)?;
-            let rank = (pages.len(), (!extends).then_some(Reverse(gap.len())), block.start);
+            let rank = Rank { new_bytes: pages.len(), site, address: block.start };
             Some((rank, MapPlan { block, pages }))
         })
     });
-    candidates.min_by_key(|&(rank, _)| rank).map(|(_, window)| window)
+    candidates.min_by_key(|&(rank, _)| rank).map(|(_, plan)| plan)
 }

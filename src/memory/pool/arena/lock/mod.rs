@@ -10,18 +10,15 @@
 
 mod protocol;
 
-use std::hint::spin_loop;
-use std::sync::atomic::AtomicBool;
-use std::thread::sleep;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
 
-const SPINS: u32 = 40;
+pub(super) type Lock<T> = lock_api::Mutex<Flag, T>;
+pub(super) type Guard<'a, T> = lock_api::MutexGuard<'a, Flag, T>;
 
-pub(in crate::memory::pool) type Lock<T> = lock_api::Mutex<Flag, T>;
-pub(in crate::memory::pool) type Guard<'a, T> = lock_api::MutexGuard<'a, Flag, T>;
-
-pub(in crate::memory::pool) struct Flag(AtomicBool);
+pub(super) struct Flag(AtomicBool);
 
 // SAFETY: the flag is set by one thread at a time, with acquire ordering, and cleared with release
 // ordering. Loom checks that.
@@ -41,5 +38,32 @@ unsafe impl RawMutex for Flag {
     #[inline]
     unsafe fn unlock(&self) {
         protocol::release(&self.0);
+    }
+}
+
+impl protocol::AtomicFlag for AtomicBool {
+    const SPINS: u32 = 40;
+
+    #[inline]
+    fn set_if_clear(&self, success: Ordering) -> bool {
+        self.compare_exchange(false, true, success, Ordering::Relaxed).is_ok()
+    }
+
+    #[inline]
+    fn get(&self, ordering: Ordering) -> bool {
+        self.load(ordering)
+    }
+
+    #[inline]
+    fn clear(&self, ordering: Ordering) {
+        self.store(false, ordering);
+    }
+
+    fn spin() {
+        std::hint::spin_loop();
+    }
+
+    fn sleep(time: Duration) {
+        std::thread::sleep(time);
     }
 }

@@ -1,0 +1,85 @@
+//! Ordering one piece of work after the earlier work on its blocks, and before the later.
+//!
+//! On a device, work from another stream waits for the block's own stream, and that stream then
+//! waits for the work. The CPU follows no stream, so a host or pinned block instead stores each
+//! stream's last use, which the next user waits for.
+
+use std::sync::Arc;
+
+use super::{Place, Queue, Stream};
+use crate::Result;
+use crate::memory::pool::{Allocation, StreamUse};
+
+/// A block that some work reads or writes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access<'a> {
+    pub(crate) block: &'a Allocation,
+    pub(crate) writes: bool,
+}
+
+impl Allocation {
+    /// Says that work on `stream`, queued by other means than this crate's, uses the block too.
+    ///
+    /// When the block is dropped, its memory is not reused until what is then queued on `stream`
+    /// is done. That work must still wait for the block's own stream, with [`Stream::wait`].
+    /// Copies, fills and launches made through this crate need neither.
+    ///
+    /// # Errors
+    ///
+    /// In a forked child, and for another thread's per-thread stream.
+    #[doc(alias = "record_stream")]
+    pub fn used_on(&self, stream: &Stream) -> Result<()> {
+        let queue = stream.queue()?;
+        self.arena().map_or(Ok(()), |arena| arena.origin().check())?;
+        self.add_open_use(queue);
+        Ok(())
+    }
+}
+
+impl Access<'_> {
+    /// Blocks until the CPU may make this access.
+    pub(super) fn wait_on_host(self) -> Result<()> {
+        self.for_each_conflict(StreamUse::synchronize)
+    }
+
+    fn for_each_conflict(self, order: impl Fn(&StreamUse) -> Result<()>) -> Result<()> {
+        for earlier in self.block.uses() {
+            if earlier.is_done()? {
+                self.block.remove_use(&earlier);
+            } else if self.writes || earlier.writes() {
+                order(&earlier)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs `enqueue`, which puts work on `queue`, in order with all other work on `accesses`.
+pub(super) fn in_order(
+    queue: &Arc<dyn Queue>,
+    accesses: &[Access<'_>],
+    enqueue: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let with_arenas =
+        || accesses.iter().filter_map(|&access| Some((access, access.block.arena()?)));
+    for (access, arena) in with_arenas() {
+        arena.origin().check()?;
+        queue.wait_for_queue(&**arena.queue())?;
+        access.for_each_conflict(|earlier| earlier.order_before(&**queue))?;
+    }
+
+    // Work that failed may have been queued in part, so the rest is done either way.
+    let outcome = enqueue();
+
+    let mut this = StreamUse::new(queue);
+    for (access, arena) in with_arenas().filter(|(_, arena)| !arena.queue().is(&**queue)) {
+        this.record_fence();
+        let own_stream = &**arena.queue();
+        let is_ordered = this.has_ended()
+            || own_stream.place() != Place::Host && this.order_before(own_stream).is_ok();
+        if !is_ordered {
+            access.block.add_use(this.with_writes(access.writes));
+        }
+    }
+    outcome
+}
