@@ -5,28 +5,47 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
-/// A family of devices. It parses from and prints as `cuda`, `tpu` or `host`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum PlatformKind {
+/// Declares [`PlatformKind`] from one table, so that no list of the platforms can miss one.
+macro_rules! platform_kinds {
+    ($(#[$doc:meta] $kind:ident = $name:literal,)*) => {
+        /// A family of devices. It parses from and prints as `cuda`, `tpu` or `host`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
+        pub enum PlatformKind {
+            $(#[$doc] $kind,)*
+        }
+
+        impl PlatformKind {
+            const ALL: &[Self] = &[$(Self::$kind),*];
+
+            /// The name that ids, `ACCEL_PLATFORMS` and finding codes use.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+        }
+    };
+}
+
+// A new platform goes at the end, so that the released variants keep their values.
+platform_kinds! {
     /// NVIDIA GPUs.
-    Cuda,
+    Cuda = "cuda",
     /// Cloud TPU chips.
-    Tpu,
+    Tpu = "tpu",
     /// The machine's own processors and memory.
-    Host,
+    Host = "host",
 }
 
 impl PlatformKind {
-    pub(crate) const BY_PRIORITY: [Self; 3] = [Self::Cuda, Self::Tpu, Self::Host];
+    /// The accelerators in the order of the table, and then the host.
+    pub(crate) fn by_priority() -> impl Iterator<Item = Self> {
+        Self::accelerators().chain([Self::Host])
+    }
 
-    /// The name that ids, `ACCEL_PLATFORMS` and finding codes use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cuda => "cuda",
-            Self::Tpu => "tpu",
-            Self::Host => "host",
-        }
+    fn accelerators() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|&kind| kind != Self::Host)
     }
 }
 
@@ -35,8 +54,8 @@ impl FromStr for PlatformKind {
 
     fn from_str(text: &str) -> Result<Self> {
         let named = |kind: &Self| kind.name().eq_ignore_ascii_case(text.trim());
-        Self::BY_PRIORITY.into_iter().find(named).ok_or_else(|| {
-            let names = Self::BY_PRIORITY.map(Self::name).join(", ");
+        Self::by_priority().find(named).ok_or_else(|| {
+            let names = Self::by_priority().map(Self::name).collect::<Vec<_>>().join(", ");
             Error::InvalidArgument(format!("{text:?} is not a platform; the platforms are {names}"))
         })
     }
@@ -85,12 +104,12 @@ impl FromStr for DeviceId {
 
     fn from_str(text: &str) -> Result<Self> {
         let (platform, index) = text.split_once(':').unwrap_or((text, "0"));
-        match (platform.parse(), index.trim().parse()) {
-            (Ok(platform), Ok(index)) => Ok(Self { platform, index }),
-            _ => Err(Error::InvalidArgument(format!(
-                "{text:?} is not a device id; write cuda:N, tpu:N or host"
-            ))),
+        if let (Ok(platform), Ok(index)) = (platform.parse(), index.trim().parse()) {
+            return Ok(Self { platform, index });
         }
+        let forms: Vec<_> = PlatformKind::accelerators().map(|kind| format!("{kind}:N")).collect();
+        let why = format!("{text:?} is not a device id; write {} or host", forms.join(", "));
+        Err(Error::InvalidArgument(why))
     }
 }
 

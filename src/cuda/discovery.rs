@@ -9,11 +9,10 @@ use accel_device_sys::cuda::{Library, LoadError};
 use super::diagnosis::{health, library, start};
 use super::driver::{self, Driver, Failure, Gpu};
 use super::locate::{self, Candidate, Place};
-use crate::device::Backend;
 use crate::os::machine::Machine;
 use crate::{Device, DeviceId, Error, Finding, PlatformKind, Result, Severity, Survey};
 
-pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+pub(super) fn survey(machine: &Arc<Machine>) -> Survey {
     with_library(machine, |library, path| {
         let mut survey = list(Driver::start(library, path)?, machine)?;
         survey.findings.extend(health::nvml_fault(machine));
@@ -102,7 +101,7 @@ fn list(driver: &'static Driver, machine: &Arc<Machine>) -> Result<Survey, Failu
 
 fn describe(driver: &'static Driver, ordinal: u32, machine: &Arc<Machine>) -> Result<Device> {
     let gpu = Gpu::new(driver, ordinal, machine)?;
-    Ok(Device::new(id(gpu.ordinal), gpu.facts(machine)?, Backend::Cuda(gpu), machine))
+    Ok(Device::new(id(gpu.ordinal), gpu.facts(machine)?, gpu, machine))
 }
 
 fn id(ordinal: u32) -> DeviceId {

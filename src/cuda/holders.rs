@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::Gpu;
+use super::driver::Gpu;
 use super::hardware::Described;
 use super::nvml::{Client, LazyNvml, Usage};
-use crate::holders::{File, Scan};
+use crate::holders::{File, Scan, Search, Sessions};
 use crate::os::machine::Machine;
 use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 
@@ -17,7 +17,7 @@ use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 const UNREMARKABLE_BYTES: u64 = 64 << 20;
 
 /// How the names of programs begin that watch or serve a GPU, and run no job on it.
-const ATTENDANTS: &[&str] = &[
+const MONITORS: &[&str] = &[
     "nvidia-",
     "nv-",
     "dcgm",
@@ -32,14 +32,41 @@ const ATTENDANTS: &[&str] = &[
     "plasmashell",
 ];
 
-pub(crate) struct GpuSearch {
-    pub(crate) nodes: Vec<File>,
+pub(super) struct GpuSearch {
+    nodes: Vec<File>,
     /// The UUID to ask NVML about, or why it is not to be asked.
     uuid: Result<String, &'static str>,
 }
 
+impl Search for GpuSearch {
+    fn files(&self) -> &[File] {
+        &self.nodes
+    }
+
+    fn needs_vfio_devices(&self) -> bool {
+        false
+    }
+
+    fn judge(&self, scan: &Scan<'_>, sessions: &mut Sessions) -> Holders {
+        let mut holders =
+            scan.holders(|seen| self.nodes.iter().any(|node| node.object == seen.object));
+        for opener in &mut holders.processes {
+            opener.counts = false;
+        }
+        let nvml = sessions.get::<LazyNvml>();
+        let uuid = self.uuid.as_deref().map_err(|why| why.to_string());
+        match uuid.and_then(|uuid| nvml.usage(scan.machine(), uuid)) {
+            Ok(usage) => self.join(holders, &usage, scan, nvml),
+            Err(why) => {
+                holders.notes.push(format!("NVML cannot tell who computes on it: {why}"));
+                self.judge_by_openers(holders, scan)
+            }
+        }
+    }
+}
+
 impl GpuSearch {
-    pub(crate) fn new(device: &Device, gpu: &Gpu) -> Self {
+    pub(super) fn new(device: &Device, gpu: &Gpu) -> Self {
         let nodes =
             device.paths().iter().filter_map(|path| File::find(device.machine(), path).ok());
         let uuid = match gpu.driver.origin().is_forked() {
@@ -53,19 +80,6 @@ impl GpuSearch {
     pub(super) fn of_node(machine: &Machine, gpu: &Described) -> Self {
         let nodes = File::find(machine, &gpu.node).into_iter().collect();
         Self { nodes, uuid: gpu.uuid.clone().ok_or("the GPU has no UUID") }
-    }
-
-    pub(crate) fn judge(&self, scan: &Scan<'_>, nvml: &LazyNvml<'_>) -> Holders {
-        let mut holders =
-            scan.holders(|seen| self.nodes.iter().any(|node| node.object == seen.object));
-        holders.processes.iter_mut().for_each(|opener| opener.counts = false);
-        match self.uuid.as_deref().map_err(|why| why.to_string()).and_then(|it| nvml.usage(it)) {
-            Ok(usage) => self.join(holders, &usage, scan, nvml),
-            Err(why) => {
-                holders.notes.push(format!("NVML cannot tell who computes on it: {why}"));
-                self.judge_by_openers(holders, scan)
-            }
-        }
     }
 
     /// With no word from NVML, it is free only if nobody at all could have memory on it.
@@ -84,7 +98,7 @@ impl GpuSearch {
         mut holders: Holders,
         usage: &Usage,
         scan: &Scan<'_>,
-        nvml: &LazyNvml<'_>,
+        nvml: &LazyNvml,
     ) -> Holders {
         let has_host_pids = scan.has_host_pids();
         // By pid, since a process that both computes and draws has its memory in both lists.
@@ -121,7 +135,7 @@ impl GpuSearch {
         let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
         if let Some(bytes) = stray {
             holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
-            for pid in orphans(&holders.processes, &nvml.all_clients(), scan) {
+            for pid in orphans(&holders.processes, &nvml.all_clients(scan.machine()), scan) {
                 if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
                     orphan.counts = true;
                 }
@@ -168,15 +182,15 @@ fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTre
 
 /// This process opened the node just by listing the GPUs.
 fn is_harmless(opener: &Holder, scan: &Scan<'_>) -> bool {
-    Some(opener.pid()) == scan.own_pid() || is_attendant(opener)
+    Some(opener.pid()) == scan.own_pid() || is_monitor(opener)
 }
 
-pub(crate) fn is_attendant(opener: &Holder) -> bool {
-    ATTENDANTS.iter().any(|start| opener.name().starts_with(start))
+pub(super) fn is_monitor(opener: &Holder) -> bool {
+    MONITORS.iter().any(|start| opener.name().starts_with(start))
 }
 
 /// Whether `path` leads to one of the driver's nodes, such as `/dev/nvidia0` or `/dev/nvidiactl`.
-pub(crate) fn is_node(machine: &Machine, path: &Path) -> bool {
+pub(super) fn is_node(machine: &Machine, path: &Path) -> bool {
     let real = |path: &Path| machine.path(path).canonicalize().ok();
     real(path).zip(real("/dev".as_ref())).is_some_and(|(path, dev)| {
         path.strip_prefix(dev).is_ok_and(|name| name.to_string_lossy().starts_with("nvidia"))

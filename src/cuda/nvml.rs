@@ -30,26 +30,22 @@ pub(super) struct Client {
 }
 
 /// NVML, started by the first question and shut down on drop, so that it keeps no GPU open.
-pub(crate) struct LazyNvml<'a> {
-    machine: &'a Machine,
+#[derive(Default)]
+pub(super) struct LazyNvml {
     started: OnceCell<Result<Library, String>>,
 }
 
-impl<'a> LazyNvml<'a> {
-    pub(crate) fn new(machine: &'a Machine) -> Self {
-        Self { machine, started: OnceCell::new() }
-    }
-
+impl LazyNvml {
     /// The pids that it lists on any of the machine's GPUs, visible to this process or not.
-    pub(super) fn all_clients(&self) -> BTreeSet<u32> {
-        let gpus = hardware::described(self.machine).into_iter();
-        let usages = gpus.filter_map(|gpu| self.usage(&gpu.uuid?).ok());
+    pub(super) fn all_clients(&self, machine: &Machine) -> BTreeSet<u32> {
+        let gpus = hardware::described(machine).into_iter();
+        let usages = gpus.filter_map(|gpu| self.usage(machine, &gpu.uuid?).ok());
         usages.flat_map(|usage| usage.clients).map(|client| client.pid).collect()
     }
 
     /// The error says why NVML cannot tell.
-    pub(super) fn usage(&self, uuid: &str) -> Result<Usage, String> {
-        let nvml = self.started.get_or_init(|| start(self.machine)).clone()?;
+    pub(super) fn usage(&self, machine: &Machine, uuid: &str) -> Result<Usage, String> {
+        let nvml = self.started.get_or_init(|| start(machine)).clone()?;
         let uuid = CString::new(uuid).map_err(|error| error.to_string())?;
         let mut gpu = ptr::null_mut();
         // SAFETY: the UUID is a C string, and the other pointer is valid for the write.
@@ -74,7 +70,7 @@ impl<'a> LazyNvml<'a> {
     }
 }
 
-impl Drop for LazyNvml<'_> {
+impl Drop for LazyNvml {
     fn drop(&mut self) {
         if let Some(Ok(nvml)) = self.started.get() {
             // SAFETY: NVML counts its users, and this ends only the use that `start` began.
@@ -135,7 +131,8 @@ fn clients(
 
 /// The other processes that have memory on `device`, for a pool's out-of-memory report.
 pub(super) fn other_processes(device: &Device) -> Vec<ProcessUse> {
-    let usage = device.uuid().and_then(|uuid| LazyNvml::new(device.machine()).usage(uuid).ok());
+    let usage =
+        device.uuid().and_then(|uuid| LazyNvml::default().usage(device.machine(), uuid).ok());
     let clients = usage.into_iter().flat_map(|usage| usage.clients);
     // By pid, since a process that both computes and draws is listed twice.
     let mut by_pid: BTreeMap<_, _> = clients.map(|client| (client.pid, client.bytes)).collect();

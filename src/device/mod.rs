@@ -1,15 +1,22 @@
-//! One GPU, TPU chip or host.
+//! One GPU, TPU chip or host, and the traits that a platform implements.
+//!
+//! This module knows no platform. Methods such as `Device::cuda` are in the platform's folder.
 
+mod backend;
+mod pool;
 mod survey;
 
+use std::any::Any;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use backend::{DeviceBackend, PlatformBackend};
 pub use survey::{PlatformStatus, Survey, Unavailable};
 
+use crate::holders::{self, Search};
 use crate::os::machine::{Environment, Machine};
-use crate::{CudaInfo, DeviceId, TpuInfo, cuda};
+use crate::{DeviceId, Holders};
 
 /// One GPU, TPU chip or host. It is cheap to clone, and holding one takes nothing from the device.
 ///
@@ -24,11 +31,11 @@ pub struct Device(Arc<Inner>);
 struct Inner {
     id: DeviceId,
     facts: Facts,
-    backend: Backend,
+    backend: Box<dyn DeviceBackend>,
     machine: Arc<Machine>,
 }
 
-/// What every platform tells of its devices.
+/// The properties that devices of every platform have.
 #[derive(Debug, Default)]
 pub(crate) struct Facts {
     pub(crate) name: String,
@@ -40,17 +47,19 @@ pub(crate) struct Facts {
     pub(crate) unusable: bool,
 }
 
-/// What only the device's own platform knows.
-#[derive(Debug)]
-pub(crate) enum Backend {
-    Cuda(cuda::Gpu),
-    Tpu(TpuInfo),
-    Host,
-}
-
 impl Device {
-    pub(crate) fn new(id: DeviceId, facts: Facts, backend: Backend, on: &Arc<Machine>) -> Self {
-        Self(Arc::new(Inner { id, facts, backend, machine: Arc::clone(on) }))
+    pub(crate) fn new(
+        id: DeviceId,
+        facts: Facts,
+        backend: impl DeviceBackend,
+        machine: &Arc<Machine>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            id,
+            facts,
+            backend: Box::new(backend),
+            machine: Arc::clone(machine),
+        }))
     }
 
     /// The id that [`System::device`](crate::System::device) takes, such as `cuda:0`.
@@ -93,24 +102,33 @@ impl Device {
         !self.0.facts.unusable
     }
 
-    /// What is particular to a GPU, if it is one.
-    pub fn cuda(&self) -> Option<&CudaInfo> {
-        match self.backend() {
-            Backend::Cuda(gpu) => Some(&gpu.info),
-            _ => None,
-        }
+    /// Who holds the device. No TPU node is opened, and no process is disturbed.
+    ///
+    /// Each call reads all of `/proc`, so ask [`System::holders`](crate::System::holders) about several devices.
+    ///
+    /// ```no_run
+    /// let holders = accel_device::System::new().device("tpu:0")?.holders();
+    /// println!("tpu:0 is {}", holders.state());
+    /// for holder in holders.processes() {
+    ///     println!("{holder} holds it by {:?}", holder.holds());
+    /// }
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    pub fn holders(&self) -> Holders {
+        holders::find(self.machine(), &*self.holder_search())
     }
 
-    /// What is particular to a TPU chip, if it is one.
-    pub fn tpu(&self) -> Option<&TpuInfo> {
-        match self.backend() {
-            Backend::Tpu(info) => Some(info),
-            _ => None,
-        }
+    pub(crate) fn backend(&self) -> &dyn DeviceBackend {
+        &*self.0.backend
     }
 
-    pub(crate) fn backend(&self) -> &Backend {
-        &self.0.backend
+    /// The backend, if the device is of the platform that `T` belongs to.
+    pub(crate) fn backend_as<T: DeviceBackend>(&self) -> Option<&T> {
+        (self.backend() as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn holder_search(&self) -> Box<dyn Search> {
+        self.backend().holder_search(self)
     }
 
     pub(crate) fn machine(&self) -> &Machine {

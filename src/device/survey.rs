@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::finding::Code;
 use crate::{Device, Finding, PlatformKind, Severity};
 
 /// Everything that one look at a platform found.
@@ -14,6 +15,11 @@ pub struct Survey {
 impl Survey {
     pub(crate) fn without_devices(findings: impl IntoIterator<Item = Finding>) -> Self {
         Self { devices: Vec::new(), findings: findings.into_iter().collect() }
+    }
+
+    /// The survey of a platform that does not run on this operating system.
+    pub(crate) fn unsupported(code: Code) -> Self {
+        Self::without_devices([Finding::info(code, "unsupported on this operating system")])
     }
 
     /// Whether the platform can be used. TPU chips that are all dead, not ready or forbidden make

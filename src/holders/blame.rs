@@ -1,7 +1,7 @@
 //! The finding that names the processes that hold a device.
 
 use super::{Holder, Holders, Occupancy};
-use crate::Finding;
+use crate::finding::{Code, Finding};
 
 impl Holders {
     /// Those who make it busy.
@@ -16,7 +16,7 @@ impl Holders {
     }
 
     /// A finding that `subject` is held by `culprits`, who are among these holders.
-    pub(crate) fn blame(&self, code: &'static str, subject: &str, culprits: &[&Holder]) -> Finding {
+    pub(crate) fn blame(&self, code: Code, subject: &str, culprits: &[&Holder]) -> Finding {
         let who = match culprits {
             [] => "a process that cannot be seen from here".to_owned(),
             [only] => only.to_string(),

@@ -1,7 +1,7 @@
 //! Who has a file open, mapped or locked. This module knows no platform.
 //!
-//! One [`Scan`] of `/proc` records every sighting of some [`File`]s. A platform then judges which
-//! sightings hold its device, adds what its kernel driver says, and so arrives at [`Holders`].
+//! One [`Scan`] of `/proc` records every sighting of some [`File`]s. A platform's [`Search`] then
+//! decides which sightings hold its device, adds what its driver reports, and returns [`Holders`].
 
 mod blame;
 mod cgroup;
@@ -11,12 +11,14 @@ mod locks;
 mod maps;
 mod process;
 mod scan;
+mod search;
 
 use std::fmt;
 
 pub(crate) use file::{File, Object};
 pub use holder::{Hold, Holder};
 pub(crate) use scan::Scan;
+pub(crate) use search::{AlwaysFree, FileSearch, Search, Sessions, find, find_all};
 
 /// Whether a device, file or lock is in use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -82,7 +84,7 @@ impl Holders {
     }
 
     /// The holders of an ordinary file: whoever has it open, mapped or locked.
-    pub(crate) fn of_file(scan: &Scan<'_>, file: &File, counts: fn(&Holder) -> bool) -> Self {
+    fn of_file(scan: &Scan<'_>, file: &File, counts: fn(&Holder) -> bool) -> Self {
         let mut holders = scan.holders(|seen| seen.object == file.object);
         for pid in scan.locks(file).into_iter().flatten().filter_map(|lock| lock.pid) {
             // A lock taken with `flock` outlives its taker, whose pid may be in new hands.

@@ -47,7 +47,7 @@ pub(crate) struct Scan<'a> {
 struct Denied;
 
 impl<'a> Scan<'a> {
-    pub(crate) fn run(machine: &'a Machine, files: Vec<&'a File>, vfio_devices: bool) -> Self {
+    pub(super) fn run(machine: &'a Machine, files: Vec<&'a File>, vfio_devices: bool) -> Self {
         log::trace!(target: LOG_TARGET, "begin");
         let proc = machine.path("/proc");
         let pids = if files.is_empty() { Vec::new() } else { numbered(&proc) };
@@ -187,6 +187,10 @@ impl<'a> Scan<'a> {
     fn wants(&self, status: Status) -> bool {
         let object = status.into();
         self.files.iter().any(|file| file.object == object)
+    }
+
+    pub(crate) fn machine(&self) -> &'a Machine {
+        self.machine
     }
 
     pub(crate) fn sightings(&self) -> &[Sighting] {

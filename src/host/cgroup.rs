@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::os::machine::Machine;
 
 /// The lowest limit on the way from this process's cgroup to the root, of either version.
-pub(crate) fn memory_limit(machine: &Machine) -> Option<u64> {
+pub(super) fn memory_limit(machine: &Machine) -> Option<u64> {
     let cgroups = machine.read("/proc/self/cgroup")?;
     let limits = cgroups.lines().filter_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
-use crate::device::{Backend, Facts};
+use super::Host;
+use crate::device::Facts;
 use crate::os::machine::{Machine, field};
 use crate::{Device, DeviceId, PlatformKind, Survey};
 
-pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+pub(super) fn survey(machine: &Arc<Machine>) -> Survey {
     let facts = Facts {
         // Arm kernels give no model name.
         name: first_field(machine, "/proc/cpuinfo", "model name")
@@ -16,7 +17,7 @@ pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
         memory_bytes: meminfo(machine, "MemTotal"),
         ..Facts::default()
     };
-    let device = Device::new(DeviceId::new(PlatformKind::Host, 0), facts, Backend::Host, machine);
+    let device = Device::new(DeviceId::new(PlatformKind::Host, 0), facts, Host, machine);
     Survey { devices: vec![device], findings: Vec::new() }
 }
 

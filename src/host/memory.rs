@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use crate::Source;
 
-pub(crate) struct HostMemory {
-    pub(crate) capacity: Option<u64>,
+pub(super) struct HostMemory {
+    pub(super) capacity: Option<u64>,
 }
 
 fn length(bytes: u64) -> io::Result<usize> {

@@ -1,6 +1,8 @@
 //! Every finding that holds on a machine, with or without starting the CUDA driver.
 
-use crate::{Finding, Severity, System, cuda, tpu};
+use super::platform::backends;
+use crate::device::PlatformBackend;
+use crate::{Finding, Severity, System, cuda};
 
 impl System {
     /// Everything that stands between this process and an accelerator, root cause first and
@@ -17,7 +19,7 @@ impl System {
     /// }
     /// ```
     pub fn diagnose(&self) -> Vec<Finding> {
-        self.diagnose_with(|| cuda::diagnose(self.machine()))
+        self.diagnose_with(|platform| platform.diagnose(self.machine()))
     }
 
     /// Like [`diagnose`](Self::diagnose), but never calls `cuInit`, so the process stays free to
@@ -33,7 +35,7 @@ impl System {
     /// assert!(bare.diagnose_host().iter().all(|finding| finding.severity() == Severity::Info));
     /// ```
     pub fn diagnose_host(&self) -> Vec<Finding> {
-        self.diagnose_with(|| cuda::diagnose_host(self.machine()))
+        self.diagnose_with(|platform| platform.diagnose_host(self.machine()))
     }
 
     /// Whether there may be a CUDA driver library to load. If not, looking at CUDA runs none of
@@ -45,12 +47,14 @@ impl System {
         cuda::has_library(self.machine())
     }
 
-    fn diagnose_with(&self, cuda: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+    fn diagnose_with(
+        &self,
+        diagnose: impl Fn(&dyn PlatformBackend) -> Vec<Finding>,
+    ) -> Vec<Finding> {
         if !cfg!(target_os = "linux") {
             return self.platforms().iter().flat_map(|each| each.survey().findings).collect();
         }
-        let mut findings = cuda();
-        findings.extend(tpu::diagnose(self.machine()));
+        let mut findings: Vec<_> = backends().flat_map(diagnose).collect();
         findings.sort_by_key(|finding| finding.severity() == Severity::Info);
         findings
     }

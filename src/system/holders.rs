@@ -1,12 +1,11 @@
-//! Asking who holds devices, files and libtpu's lock, all in one pass over the processes.
+//! Asking who holds devices, files and libtpu's lock, and taking that lock.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::time::Instant;
 
-use crate::device::Backend;
-use crate::holders::{File, Scan};
-use crate::os::machine::Machine;
-use crate::{Device, Error, Holders, Occupancy, Result, System, cuda, tpu};
+use super::platform::backends;
+use crate::holders::{self, File, FileSearch, Search};
+use crate::{Device, Error, Holders, Result, System, TpuLock, tpu};
 
 /// Something that a process can hold.
 #[derive(Clone, Debug)]
@@ -39,24 +38,6 @@ impl From<&Path> for Target {
     }
 }
 
-impl Device {
-    /// Who holds the device. No TPU node is opened, and no process is disturbed.
-    ///
-    /// Each call reads all of `/proc`, so ask [`System::holders`] about several devices.
-    ///
-    /// ```no_run
-    /// let holders = accel_device::System::new().device("tpu:0")?.holders();
-    /// println!("tpu:0 is {}", holders.state());
-    /// for holder in holders.processes() {
-    ///     println!("{holder} holds it by {:?}", holder.holds());
-    /// }
-    /// # Ok::<(), accel_device::Error>(())
-    /// ```
-    pub fn holders(&self) -> Holders {
-        Search::device(self).run(self.machine())
-    }
-}
-
 impl System {
     /// Who holds each target, in their order. One pass over the processes serves them all.
     ///
@@ -80,73 +61,42 @@ impl System {
         targets: impl IntoIterator<Item = impl Into<Target>>,
     ) -> Result<Vec<Holders>> {
         let machine = self.machine();
-        let searches = targets.into_iter().map(|target| match target.into() {
-            Target::Device(device) => Ok(Search::device(&device)),
-            Target::Path(path) => Search::path(machine, &path),
-            Target::TpuLock => Ok(Search::TpuLock(tpu::LockSearch::new(machine))),
-        });
-        Ok(Search::run_all(machine, &searches.collect::<Result<Vec<_>>>()?))
-    }
-}
-
-/// A target, with the files that stand for it and the rules that judge them.
-pub(crate) enum Search {
-    Gpu(cuda::GpuSearch),
-    Chip(tpu::ChipSearch),
-    TpuLock(tpu::LockSearch),
-    /// Asked for by path, and so judged with no help from the driver.
-    GpuNode(File),
-    File(File),
-    Host,
-}
-
-impl Search {
-    pub(crate) fn device(device: &Device) -> Self {
-        match device.backend() {
-            Backend::Cuda(gpu) => Self::Gpu(cuda::GpuSearch::new(device, gpu)),
-            Backend::Tpu(info) => Self::Chip(tpu::ChipSearch::new(device, info)),
-            Backend::Host => Self::Host,
+        let mut searches = Vec::new();
+        for target in targets {
+            searches.push(match target.into() {
+                Target::Device(device) => device.holder_search(),
+                Target::Path(path) => self.path_search(&path)?,
+                Target::TpuLock => Box::new(tpu::LockSearch::new(machine)),
+            });
         }
+        Ok(holders::find_all(machine, &searches))
     }
 
-    fn path(machine: &Arc<Machine>, path: &Path) -> Result<Self> {
+    /// The search of the platform whose node `path` is, or else that of an ordinary file.
+    fn path_search(&self, path: &Path) -> Result<Box<dyn Search>> {
+        let machine = self.machine();
         let file = File::find(machine, path)
             .map_err(|error| Error::InvalidArgument(format!("{}: {error}", path.display())))?;
-        if cuda::is_node(machine, path) {
-            return Ok(Self::GpuNode(file));
-        }
-        let is_its_chip = |chip: &Self| chip.files().iter().any(|node| node.object == file.object);
-        let chip = tpu::all_chips(machine).iter().map(Self::device).find(is_its_chip);
-        Ok(chip.unwrap_or(Self::File(file)))
+        let of_node = backends().find_map(|platform| platform.node_search(machine, path, &file));
+        Ok(of_node.unwrap_or_else(|| Box::new(FileSearch { file, counts: |_| true })))
     }
 
-    fn files(&self) -> &[File] {
-        match self {
-            Self::Gpu(gpu) => &gpu.nodes,
-            Self::Chip(chip) => &chip.nodes,
-            Self::TpuLock(lock) => lock.file.as_ref().map_or(&[], std::slice::from_ref),
-            Self::GpuNode(file) | Self::File(file) => std::slice::from_ref(file),
-            Self::Host => &[],
-        }
-    }
-
-    pub(crate) fn run(self, machine: &Machine) -> Holders {
-        Self::run_all(machine, &[self]).remove(0)
-    }
-
-    pub(crate) fn run_all(machine: &Machine, searches: &[Self]) -> Vec<Holders> {
-        let is_vfio = |search: &Self| matches!(search, Self::Chip(chip) if chip.is_vfio());
-        let files = searches.iter().flat_map(Self::files).collect();
-        let scan = Scan::run(machine, files, searches.iter().any(is_vfio));
-        let nvml = cuda::LazyNvml::new(machine);
-        let judge = |search: &Self| match search {
-            Self::Gpu(gpu) => gpu.judge(&scan, &nvml),
-            Self::Chip(chip) => chip.judge(machine, &scan),
-            Self::TpuLock(lock) => lock.judge(&scan),
-            Self::GpuNode(node) => Holders::of_file(&scan, node, |it| !cuda::is_attendant(it)),
-            Self::File(file) => Holders::of_file(&scan, file, |_| true),
-            Self::Host => Holders { state: Occupancy::Free, ..Holders::default() },
-        };
-        searches.iter().map(judge).collect()
+    /// Takes the lock on `/tmp/libtpu_lockfile`, so that libtpu refuses to start, in this process
+    /// or any other. It touches no chip. With a deadline, it waits for a holder to let go.
+    ///
+    /// ```no_run
+    /// use std::time::{Duration, Instant};
+    ///
+    /// let system = accel_device::System::new();
+    /// let _lock = system.lock_tpu(Some(Instant::now() + Duration::from_secs(60)))?;
+    /// let _chip = system.device("tpu:0")?.claim()?;
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Claim`] if the lock is held, or if the file cannot be opened.
+    pub fn lock_tpu(&self, deadline: Option<Instant>) -> Result<TpuLock> {
+        TpuLock::take(self.machine(), deadline)
     }
 }

@@ -1,8 +1,10 @@
-//! The way in: a machine's platforms, and the choice among them.
+//! The entry point: a machine's platforms, and the choice among them.
+//!
+//! This is the only module that imports all the platforms, and none of them imports it.
 
 mod builder;
 mod diagnosis;
-pub(crate) mod holders;
+mod holders;
 mod platform;
 mod shared_pool;
 
@@ -46,7 +48,7 @@ impl System {
 
     /// Every platform, present or not, by priority: CUDA, TPU, host.
     pub fn platforms(&self) -> Vec<Platform> {
-        PlatformKind::BY_PRIORITY.map(|kind| self.platform(kind)).into()
+        PlatformKind::by_priority().map(|kind| self.platform(kind)).collect()
     }
 
     /// One platform, present or not.
@@ -79,7 +81,8 @@ impl System {
         Err(Unavailable { platform: id.platform(), findings }.into())
     }
 
-    /// Chooses the best platform that is [ready](crate::Survey::status), and keeps the reasons for passing over better ones.
+    /// Chooses the best platform that is [ready](crate::Survey::status), and keeps the reasons for
+    /// passing over better ones.
     ///
     /// `ACCEL_PLATFORMS`, a comma list, replaces the order of priority: the first is chosen, every
     /// one must work, and no other is looked at.
@@ -116,7 +119,7 @@ impl System {
         unreachable!("the host is always there")
     }
 
-    pub(crate) fn machine(&self) -> &Arc<Machine> {
+    fn machine(&self) -> &Arc<Machine> {
         &self.machine
     }
 

@@ -1,15 +1,30 @@
-//! A family of devices.
+//! The list of the platforms, and the public handle to one.
 
 use std::sync::Arc;
 
+use crate::device::PlatformBackend;
 use crate::os::machine::Machine;
-use crate::{Device, Finding, PlatformKind, PlatformStatus, Survey, Unavailable, cuda, host, tpu};
+use crate::{Device, PlatformKind, PlatformStatus, Survey, Unavailable};
+
+/// The one place where a platform's kind leads to its code.
+fn backend(kind: PlatformKind) -> &'static dyn PlatformBackend {
+    match kind {
+        PlatformKind::Cuda => &crate::cuda::Cuda,
+        PlatformKind::Tpu => &crate::tpu::Tpu,
+        PlatformKind::Host => &crate::host::Host,
+    }
+}
+
+/// Every platform, by priority.
+pub(super) fn backends() -> impl Iterator<Item = &'static dyn PlatformBackend> {
+    PlatformKind::by_priority().map(backend)
+}
 
 /// CUDA, Cloud TPU or the host, on one [`System`](crate::System).
 #[derive(Clone, Debug)]
 pub struct Platform {
-    pub(crate) kind: PlatformKind,
-    pub(crate) machine: Arc<Machine>,
+    pub(super) kind: PlatformKind,
+    pub(super) machine: Arc<Machine>,
 }
 
 impl Platform {
@@ -29,19 +44,22 @@ impl Platform {
     /// driver and calls `cuInit`, which may block, may create nodes in `/dev`, and leaves a child
     /// forked afterwards unable to use CUDA.
     pub fn devices(&self) -> Result<Vec<Device>, Unavailable> {
-        self.offer(self.survey())
+        self.usable_devices(self.survey())
     }
 
-    /// The devices to run on. Chips that are only worth a claim's try are none.
-    pub(crate) fn ready_devices(&self) -> Result<Vec<Device>, Unavailable> {
+    /// Like [`devices`](Self::devices), but fails if every TPU chip is dead, not ready or forbidden.
+    pub(super) fn ready_devices(&self) -> Result<Vec<Device>, Unavailable> {
         let survey = self.survey();
         match survey.status() {
-            PlatformStatus::Ready => self.offer(survey),
+            PlatformStatus::Ready => self.usable_devices(survey),
             _ => Err(Unavailable { platform: self.kind, findings: survey.findings }),
         }
     }
 
-    fn offer(&self, Survey { mut devices, findings }: Survey) -> Result<Vec<Device>, Unavailable> {
+    fn usable_devices(
+        &self,
+        Survey { mut devices, findings }: Survey,
+    ) -> Result<Vec<Device>, Unavailable> {
         devices.retain(Device::is_usable);
         if devices.is_empty() {
             return Err(Unavailable { platform: self.kind, findings });
@@ -52,16 +70,6 @@ impl Platform {
     /// Like [`devices`](Self::devices), but with the devices that cannot be used, and with the
     /// findings also when the platform works.
     pub fn survey(&self) -> Survey {
-        match self.kind {
-            PlatformKind::Host => host::survey(&self.machine),
-            PlatformKind::Cuda if cfg!(target_os = "linux") => cuda::survey(&self.machine),
-            PlatformKind::Tpu if cfg!(target_os = "linux") => tpu::survey(&self.machine),
-            PlatformKind::Cuda => unsupported("cuda.no-gpu"),
-            PlatformKind::Tpu => unsupported("tpu.no-chip"),
-        }
+        backend(self.kind).survey(&self.machine)
     }
-}
-
-fn unsupported(code: &'static str) -> Survey {
-    Survey::without_devices([Finding::info(code, "unsupported on this operating system")])
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::model::{GOOGLE, Interface, Model};
 use crate::Finding;
+use crate::finding::Code;
 use crate::os::machine::Machine;
 use crate::os::pci::Function;
 
@@ -98,7 +99,7 @@ fn no_driver(function: Function<'_>, model: Model, bound: Option<String>) -> Fin
             format!("{link} does not exist"),
         ),
     };
-    Finding::error("tpu.no-driver", summary).with_evidence([evidence]).with_remedy(format!(
+    Finding::error(Code::TpuNoDriver, summary).with_evidence([evidence]).with_remedy(format!(
         "create the VM with the runtime version for TPU {generation}, or bind the chip to {wanted}"
     ))
 }
@@ -115,7 +116,7 @@ fn node_missing(function: Function<'_>, driver: &str, node: Option<String>) -> F
             format!("read what {driver} reported in the kernel log (`dmesg`)"),
         ),
     };
-    Finding::error("tpu.node-missing", format!("the chip at {address} has no device node"))
+    Finding::error(Code::TpuNodeMissing, format!("the chip at {address} has no device node"))
         .with_evidence([format!("it is bound to {driver}"), evidence])
         .with_remedy(remedy)
 }

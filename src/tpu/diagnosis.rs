@@ -2,21 +2,21 @@
 //!
 //! Nothing is opened, so a chip's health is what its driver recorded at the last reset.
 
-use std::sync::Arc;
-
+use super::LockSearch;
 use super::lock::LOCK_FILE;
-use super::{LockSearch, discovery};
+use crate::finding::Code;
+use crate::holders::find_all;
 use crate::os::access::{self, Denial};
 use crate::os::machine::{Environment, Machine};
-use crate::system::holders::Search;
 use crate::{Device, Finding, Holders, Occupancy, Severity, Survey};
 
-pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
-    let Survey { mut devices, mut findings } = discovery::survey(machine);
+/// Adds the findings about holders and the lock to those of `survey`.
+pub(super) fn diagnose(machine: &Machine, survey: Survey) -> Vec<Finding> {
+    let Survey { mut devices, mut findings } = survey;
     devices.retain(Device::is_usable);
-    let lock = Search::TpuLock(LockSearch::new(machine));
-    let searches: Vec<_> = devices.iter().map(Search::device).chain([lock]).collect();
-    let mut holders = Search::run_all(machine, &searches);
+    let mut searches: Vec<_> = devices.iter().map(Device::holder_search).collect();
+    searches.push(Box::new(LockSearch::new(machine)));
+    let mut holders = find_all(machine, &searches);
     let lock = holders.pop().expect("each search has its answer");
 
     let held = devices.iter().zip(&holders).filter(|(_, holders)| holders.shuts_us_out());
@@ -55,7 +55,7 @@ fn unwell(chip: &Device) -> Option<Finding> {
     };
     if let Some(dead) = says("status", &["DEAD"]) {
         let is_free = info.is_in_use(machine) == Some(false);
-        let finding = Finding::error("tpu.dead", format!("the chip at {address} is dead"))
+        let finding = Finding::error(Code::TpuDead, format!("the chip at {address} is dead"))
             .with_evidence([dead])
             .with_evidence(is_free.then(|| "the kernel says that nobody holds it".to_owned()))
             .with_remedy(
@@ -66,7 +66,7 @@ fn unwell(chip: &Device) -> Option<Finding> {
     }
     let sign = says("state", &["initializing"])
         .or_else(|| says("status", &["LAMED", "DRIVER_EXITING"]))?;
-    let finding = Finding::error("tpu.not-ready", format!("the chip at {address} is not ready"))
+    let finding = Finding::error(Code::TpuNotReady, format!("the chip at {address} is not ready"))
         .with_evidence([sign])
         .with_remedy("try again in a minute; if it lasts, read `dmesg` and restart the VM");
     Some(finding)
@@ -87,18 +87,18 @@ fn denied(chip: &Device) -> Option<Finding> {
                 "give the container the device, with `--device` or `--privileged`",
             ),
         };
-        let finding = Finding::error("tpu.node-permission", summary).with_remedy(remedy);
+        let finding = Finding::error(Code::TpuNodePermission, summary).with_remedy(remedy);
         Some(finding.with_evidence([denial.evidence(&node, &path)]))
     })
 }
 
 fn busy(chip: &Device, holders: &Holders) -> Finding {
     let nodes: Vec<_> = chip.paths().iter().map(|node| node.to_string_lossy()).collect();
-    holders.blame("tpu.busy", &nodes.join(" with "), &holders.culprits()).with_device(chip.id())
+    holders.blame(Code::TpuBusy, &nodes.join(" with "), &holders.culprits()).with_device(chip.id())
 }
 
 fn lock_held(lock: &Holders) -> Option<Finding> {
-    let finding = lock.blame("tpu.lock-held", "libtpu's lock", &lock.culprits());
+    let finding = lock.blame(Code::TpuLockHeld, "libtpu's lock", &lock.culprits());
     let warning = format!("{LOCK_FILE} is locked, not stale: removing it frees no chip");
     lock.shuts_us_out().then(|| finding.with_evidence([warning]))
 }
@@ -108,7 +108,7 @@ fn lock_file_denied(machine: &Machine, lock: &Holders) -> Option<Finding> {
     let path = machine.path(LOCK_FILE);
     let denial = access::denial(&path).filter(|&denial| denial != Denial::Missing)?;
     let finding =
-        Finding::error("tpu.lockfile-permission", format!("this user may not open {LOCK_FILE}"))
+        Finding::error(Code::TpuLockfilePermission, format!("this user may not open {LOCK_FILE}"))
             .with_evidence([denial.evidence(LOCK_FILE, &path)])
             .with_evidence(["no process was seen to hold its lock".to_owned()])
             .with_remedy(format!(

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use super::chip::{self, Chip};
 use super::diagnosis;
 use super::model::{GOOGLE, TpuInfo, is_undriven_function};
-use crate::device::{Backend, Facts};
+use crate::device::Facts;
+use crate::finding::Code;
 use crate::os::machine::{Environment, Machine};
 use crate::os::pci::Function;
 use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
 
-pub(crate) fn survey(machine: &Arc<Machine>) -> Survey {
+pub(super) fn survey(machine: &Arc<Machine>) -> Survey {
     survey_through(machine, Filter::read(&machine.environment))
 }
 
 /// Also those that a variable hides, and so under other ids.
-pub(crate) fn all_chips(machine: &Arc<Machine>) -> Vec<Device> {
+pub(super) fn all_chips(machine: &Arc<Machine>) -> Vec<Device> {
     survey_through(machine, None).devices
 }
 
@@ -50,10 +51,10 @@ fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
             unusable: fault.is_some(),
         };
         let info = TpuInfo { model, chip_index, functions, kernel_driver: function.driver() };
-        let device = Device::new(id, facts, Backend::Tpu(info), machine);
+        let device = Device::new(id, facts, info, machine);
         match fault {
             Some(fault) => {
-                let is_withheld = fault.code() == "tpu.node-missing" && device.paths().is_empty();
+                let is_withheld = fault.is(Code::TpuNodeMissing) && device.paths().is_empty();
                 let severity =
                     if has_a_share && is_withheld { Severity::Info } else { Severity::Error };
                 findings.push(fault.with_device(id).with_severity(severity));
@@ -72,8 +73,9 @@ fn remote(machine: &Machine) -> Option<Finding> {
     let (variable, value) = ["KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "COLAB_TPU_ADDR", "TPU_NAME"]
         .into_iter()
         .find_map(|name| Some((name, machine.environment.get(name).filter(|it| it != "local")?)))?;
-    let finding = Finding::info("tpu.remote", "the TPU is on another machine, reached by network")
-        .with_evidence([format!("{variable}={value:?}")]);
+    let finding =
+        Finding::info(Code::TpuRemote, "the TPU is on another machine, reached by network")
+            .with_evidence([format!("{variable}={value:?}")]);
     Some(finding)
 }
 
@@ -81,7 +83,7 @@ fn no_chip(machine: &Machine) -> Finding {
     let undriven = Function::of_vendor(machine, GOOGLE)
         .filter(|function| function.number("device").is_some_and(is_undriven_function))
         .map(|function| format!("{} is a TPU function that libtpu does not use", function.address));
-    Finding::info("tpu.no-chip", "no TPU found")
+    Finding::info(Code::TpuNoChip, "no TPU found")
         .with_evidence([machine.bus().lacks("Cloud TPU chip")])
         .with_evidence(undriven)
 }
@@ -118,7 +120,7 @@ impl Filter {
         } else {
             return None;
         };
-        let finding = Finding::warning("tpu.hidden-by-env", summary)
+        let finding = Finding::warning(Code::TpuHiddenByEnv, summary)
             .with_evidence([format!("the chips on the bus are numbered 0 to {}", total - 1)])
             .with_remedy(format!("unset {variable}, or list only this machine's chips in it"));
         Some(finding)

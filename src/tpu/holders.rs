@@ -1,21 +1,21 @@
 //! Who holds a chip, and who holds libtpu's lock. Neither a node nor the lock file is opened.
 
-use std::io;
+use std::{io, slice};
 
 use super::lock::LOCK_FILE;
 use super::model::{Interface, TpuInfo};
-use crate::holders::{File, Object, Scan};
+use crate::holders::{File, Object, Scan, Search, Sessions};
 use crate::os::machine::Machine;
 use crate::os::pci::Function;
 use crate::{Device, Hold, Holders, Occupancy};
 
-pub(crate) struct ChipSearch {
-    pub(crate) nodes: Vec<File>,
+pub(super) struct ChipSearch {
+    nodes: Vec<File>,
     info: TpuInfo,
 }
 
 impl ChipSearch {
-    pub(crate) fn new(device: &Device, info: &TpuInfo) -> Self {
+    pub(super) fn new(device: &Device, info: &TpuInfo) -> Self {
         let machine = device.machine();
         let mut nodes: Vec<_> =
             device.paths().iter().filter_map(|path| File::find(machine, path).ok()).collect();
@@ -27,11 +27,41 @@ impl ChipSearch {
         Self { nodes, info: info.clone() }
     }
 
-    pub(crate) fn is_vfio(&self) -> bool {
+    fn is_vfio(&self) -> bool {
         self.info.model.interface == Interface::Vfio
     }
 
-    pub(crate) fn judge(&self, machine: &Machine, scan: &Scan<'_>) -> Holders {
+    /// The kernel names the first writer, by its pid on the host, even after it has died.
+    fn add_owner(&self, machine: &Machine, scan: &Scan<'_>, holders: &mut Holders) {
+        let mut owners = self.info.attributes(machine, "accel", "device_owner");
+        let Some(pid) = owners.find_map(|text| text.parse().ok()).filter(|&pid| pid != 0) else {
+            return holders.notes.push("the kernel says that it is owned".to_owned());
+        };
+        let is_confirmed = holders.has(pid) || (scan.has_host_pids() && scan.is_unreadable(pid));
+        if is_confirmed && holders.add(scan, pid, Hold::Owner).is_some() {
+            return;
+        }
+        let fate = match scan.describe(pid) {
+            _ if !scan.has_host_pids() => " on the host",
+            Some(_) => ", which does not have it open",
+            None if scan.lists_everyone() => ", which has exited",
+            None => "",
+        };
+        holders.notes.push(format!("the kernel says that it is owned by pid {pid}{fate}"));
+    }
+}
+
+impl Search for ChipSearch {
+    fn files(&self) -> &[File] {
+        &self.nodes
+    }
+
+    fn needs_vfio_devices(&self) -> bool {
+        self.is_vfio()
+    }
+
+    fn judge(&self, scan: &Scan<'_>, _: &mut Sessions) -> Holders {
+        let machine = scan.machine();
         let mut holders = scan.holders(|seen| match &seen.object {
             Object::VfioDevice(Some(address)) => self.info.functions.contains(address),
             // A reader takes a VFIO group, but only a writer owns an accel node.
@@ -54,25 +84,6 @@ impl ChipSearch {
             return holders;
         }
         holders.settle(scan, in_use)
-    }
-
-    /// The kernel names the first writer, by its pid on the host, even after it has died.
-    fn add_owner(&self, machine: &Machine, scan: &Scan<'_>, holders: &mut Holders) {
-        let mut owners = self.info.attributes(machine, "accel", "device_owner");
-        let Some(pid) = owners.find_map(|text| text.parse().ok()).filter(|&pid| pid != 0) else {
-            return holders.notes.push("the kernel says that it is owned".to_owned());
-        };
-        let is_confirmed = holders.has(pid) || (scan.has_host_pids() && scan.is_unreadable(pid));
-        if is_confirmed && holders.add(scan, pid, Hold::Owner).is_some() {
-            return;
-        }
-        let fate = match scan.describe(pid) {
-            _ if !scan.has_host_pids() => " on the host",
-            Some(_) => ", which does not have it open",
-            None if scan.lists_everyone() => ", which has exited",
-            None => "",
-        };
-        holders.notes.push(format!("the kernel says that it is owned by pid {pid}{fate}"));
     }
 }
 
@@ -121,16 +132,26 @@ impl TpuInfo {
 }
 
 pub(crate) struct LockSearch {
-    pub(crate) file: io::Result<File>,
+    file: io::Result<File>,
 }
 
 impl LockSearch {
     pub(crate) fn new(machine: &Machine) -> Self {
         Self { file: File::find(machine, LOCK_FILE) }
     }
+}
+
+impl Search for LockSearch {
+    fn files(&self) -> &[File] {
+        self.file.as_ref().map_or(&[], slice::from_ref)
+    }
+
+    fn needs_vfio_devices(&self) -> bool {
+        false
+    }
 
     /// Only a record lock shuts libtpu out: not an open descriptor, and not `flock`.
-    pub(crate) fn judge(&self, scan: &Scan<'_>) -> Holders {
+    fn judge(&self, scan: &Scan<'_>, _: &mut Sessions) -> Holders {
         let file = match &self.file {
             Ok(file) => file,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {

@@ -14,8 +14,8 @@ use super::holders::LockSearch;
 use super::os;
 use super::refusal::{ClaimError, Refusal, Refused, persist};
 use crate::os::fork::{Origin, PerProcess};
-use crate::system::holders::Search;
-use crate::{Error, Result, System};
+use crate::os::machine::Machine;
+use crate::{Error, Result, holders};
 
 pub(super) const LOCK_FILE: &str = "/tmp/libtpu_lockfile";
 
@@ -30,39 +30,21 @@ struct LockFile {
     is_guarded: AtomicBool,
 }
 
-/// libtpu's lock, held until this is dropped. See [`System::lock_tpu`].
+/// libtpu's lock, held until this is dropped. See [`System::lock_tpu`](crate::System::lock_tpu).
 #[derive(Debug)]
 #[must_use = "dropping the guard releases the lock"]
 pub struct TpuLock(&'static LockFile);
 
-impl System {
-    /// Takes the lock on `/tmp/libtpu_lockfile`, so that libtpu refuses to start, in this process
-    /// or any other. It touches no chip. With a deadline, it waits for a holder to let go.
-    ///
-    /// ```no_run
-    /// use std::time::{Duration, Instant};
-    ///
-    /// let system = accel_device::System::new();
-    /// let _lock = system.lock_tpu(Some(Instant::now() + Duration::from_secs(60)))?;
-    /// let _chip = system.device("tpu:0")?.claim()?;
-    /// # Ok::<(), accel_device::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Claim`] if the lock is held, or if the file cannot be opened.
-    pub fn lock_tpu(&self, deadline: Option<Instant>) -> Result<TpuLock> {
-        let machine = self.machine();
+impl TpuLock {
+    pub(crate) fn take(machine: &Machine, deadline: Option<Instant>) -> Result<Self> {
         let path = machine.path(LOCK_FILE);
-        persist(deadline, || TpuLock::attempt(&path)).map_err(|Refused(refusal, os_error)| {
-            let search = || Search::TpuLock(LockSearch::new(machine)).run(machine);
+        persist(deadline, || Self::attempt(&path)).map_err(|Refused(refusal, os_error)| {
+            let search = || holders::find(machine, &LockSearch::new(machine));
             let (path, holders) = (LOCK_FILE.into(), (refusal == Refusal::Held).then(search));
             Error::Claim(Box::new(ClaimError { refusal, device: None, path, os_error, holders }))
         })
     }
-}
 
-impl TpuLock {
     fn attempt(path: &Path) -> Result<Self, Refused> {
         loop {
             let lock_file = LockFile::at(path)?;

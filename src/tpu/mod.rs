@@ -1,5 +1,6 @@
 //! Cloud TPU chips, found by PCI id. Only a claim opens a node in a way that disturbs its chip.
 
+mod backend;
 mod chip;
 mod claim;
 mod diagnosis;
@@ -11,10 +12,9 @@ mod os;
 mod query;
 mod refusal;
 
+pub(crate) use backend::Tpu;
 pub use claim::Claim;
-pub(crate) use diagnosis::diagnose;
-pub(crate) use discovery::{all_chips, survey};
-pub(crate) use holders::{ChipSearch, LockSearch};
+pub(crate) use holders::LockSearch;
 pub use lock::TpuLock;
 pub use model::TpuInfo;
 pub use query::PageTable;

@@ -2,6 +2,7 @@
 
 use super::nodes;
 use crate::Finding;
+use crate::finding::Code;
 use crate::os::machine::Machine;
 
 pub(super) const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
@@ -10,7 +11,7 @@ pub(super) fn hidden(machine: &Machine) -> Option<Finding> {
     let value = machine.environment.get_raw(VARIABLE)?;
     let reason = why_empty(&value, nodes::accessible_gpus(machine))?;
     let finding =
-        Finding::warning("cuda.hidden-by-env", format!("{VARIABLE}={value:?} hides every GPU"))
+        Finding::warning(Code::CudaHiddenByEnv, format!("{VARIABLE}={value:?} hides every GPU"))
             .with_evidence([reason.to_owned()])
             .with_remedy(format!("unset {VARIABLE}, or list GPUs in it, as in 0,1"));
     Some(finding)

@@ -1,6 +1,7 @@
 //! A driver, GPU or NVLink fabric that is installed and does not work.
 
 use crate::cuda::hardware;
+use crate::finding::Code;
 use crate::os::machine::Machine;
 use crate::{DeviceId, DriverError, DriverFault, Finding, Severity};
 
@@ -14,12 +15,12 @@ pub(crate) fn nvml_fault(machine: &Machine) -> Option<Finding> {
 pub(super) fn library_fault(library: &str, fault: &DriverFault) -> Finding {
     let (code, remedy) = match fault {
         DriverFault::TimedOut(_) => (
-            "cuda.init-timeout",
+            Code::CudaInitTimeout,
             "look for Xid messages in `dmesg`, and reboot if a GPU is stuck; \
              if the GPUs are only slow to start, run nvidia-persistenced or allow more time",
         ),
         DriverFault::Crashed(_) => (
-            "cuda.init-crashed",
+            Code::CudaInitCrashed,
             "look for NVRM messages in `dmesg`, and reinstall NVIDIA's driver",
         ),
     };
@@ -28,7 +29,7 @@ pub(super) fn library_fault(library: &str, fault: &DriverFault) -> Finding {
 
 /// A GPU that the driver counts but cannot describe.
 pub(crate) fn cannot_describe(device: DeviceId, error: &DriverError) -> Finding {
-    Finding::error("cuda.init-failed", format!("the driver cannot describe {device}"))
+    Finding::error(Code::CudaInitFailed, format!("the driver cannot describe {device}"))
         .with_device(device)
         .with_evidence([error.to_string()])
         .with_remedy("look for Xid messages in the kernel log (`dmesg`)")
@@ -36,7 +37,7 @@ pub(crate) fn cannot_describe(device: DeviceId, error: &DriverError) -> Finding 
 
 pub(super) fn no_fabric(machine: &Machine) -> Finding {
     let switches = Some(hardware::switches(machine)).filter(|&count| count > 0);
-    Finding::error("cuda.fabric-not-ready", "the NVLink fabric has not been set up")
+    Finding::error(Code::CudaFabricNotReady, "the NVLink fabric has not been set up")
         .with_evidence(switches.map(|count| format!("NVSwitch devices on the bus: {count}")))
         .with_remedy("start nvidia-fabricmanager on the host, in the same version as the driver")
 }

@@ -2,6 +2,7 @@
 
 use crate::Finding;
 use crate::cuda::hardware;
+use crate::finding::Code;
 use crate::os::machine::Machine;
 
 pub(super) fn is_loaded(machine: &Machine) -> bool {
@@ -25,7 +26,7 @@ pub(crate) fn wrong_driver(machine: &Machine) -> Option<Finding> {
         _ => "unless it is meant for a virtual machine, unbind the GPU and load the nvidia module",
     };
     let summary = format!("a GPU is bound to {other}, not to nvidia");
-    let finding = finding("cuda.wrong-kernel-driver", summary);
+    let finding = finding(Code::CudaWrongKernelDriver, summary);
     Some(finding.with_evidence(hardware::evidence(machine)).with_remedy(remedy))
 }
 
@@ -46,7 +47,7 @@ pub(super) fn not_loaded(machine: &Machine) -> Option<Finding> {
         None => "run `modprobe nvidia` as root on the host; if that fails, `dmesg` says why",
     };
     let finding =
-        Finding::error("cuda.module-not-loaded", "the nvidia kernel module is not loaded")
+        Finding::error(Code::CudaModuleNotLoaded, "the nvidia kernel module is not loaded")
             .with_evidence(hardware::evidence(machine))
             .with_evidence(["/proc/driver/nvidia does not exist".to_owned()])
             .with_evidence(

@@ -6,6 +6,7 @@
 use super::kernel_module;
 use crate::Finding;
 use crate::cuda::hardware;
+use crate::finding::Code;
 use crate::os::access::{self, Denial};
 use crate::os::file::{self, Kind};
 use crate::os::machine::Machine;
@@ -67,22 +68,22 @@ fn refused(machine: &Machine, kind: Denial, denied: &[(String, Denial)]) -> Opti
     let first = nodes().next()?;
     let (code, summary, remedy) = match kind {
         Denial::Missing if machine.is_container() && nodes().any(|node| node != CONTROL_NODE) => (
-            "cuda.node-missing",
+            Code::CudaNodeMissing,
             "this container was given no GPU".to_owned(),
             "start it with `--gpus all`, or ask for `nvidia.com/gpu` in the pod's limits",
         ),
         Denial::Missing => (
-            "cuda.node-missing",
+            Code::CudaNodeMissing,
             format!("the nvidia module is loaded, but there is no {first}"),
             "run `nvidia-smi` once as root, or install nvidia-modprobe, which makes the nodes",
         ),
         Denial::Blocked => (
-            "cuda.node-blocked",
+            Code::CudaNodeBlocked,
             format!("a device cgroup blocks {first}"),
             "ask for a GPU when starting the job; if a running container lost its GPU, restart it",
         ),
         Denial::Permission => (
-            "cuda.node-permission",
+            Code::CudaNodePermission,
             format!("this user may not open {first}"),
             "join the node's group, and keep it in a rootless container; or give the nodes mode 0666",
         ),
@@ -105,7 +106,7 @@ fn no_uvm(machine: &Machine, may_appear: bool) -> Option<Finding> {
         }
         _ => return None,
     };
-    let finding = Finding::error("cuda.uvm-missing", "the nvidia_uvm module cannot be reached")
+    let finding = Finding::error(Code::CudaUvmMissing, "the nvidia_uvm module cannot be reached")
         .with_evidence([evidence])
         .with_remedy(format!(
             "run `nvidia-modprobe -u -c 0` on the host, and pass {UVM_NODE} to any container"

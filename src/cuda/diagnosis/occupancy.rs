@@ -1,53 +1,40 @@
-//! CUDA's part of a diagnosis: why the driver does not start, or who is in the way if it does.
+//! Processes that keep a working GPU from this one: an exclusive-mode owner, or orphaned workers.
 
-use std::sync::Arc;
-
-use super::{health, kernel_module};
-use crate::cuda::hardware::{self, Described};
-use crate::cuda::{GpuSearch, discovery};
+use crate::cuda::hardware;
+use crate::cuda::holders::GpuSearch;
+use crate::finding::Code;
+use crate::holders::{Search, find_all};
 use crate::os::machine::Machine;
-use crate::system::holders::Search;
-use crate::{ByteSize, ComputeMode, Device, Finding, Hold, Holders, Occupancy, Severity, Survey};
+use crate::{ByteSize, ComputeMode, Device, Finding, Hold, Holders, Occupancy, Severity};
 
-pub(crate) fn diagnose(machine: &Arc<Machine>) -> Vec<Finding> {
-    let Survey { devices, mut findings } = discovery::survey(machine);
-    if devices.is_empty() {
-        return findings;
-    }
-    let searches: Vec<_> = devices.iter().map(Search::device).collect();
-    let gpus: Vec<_> = devices.iter().zip(Search::run_all(machine, &searches)).collect();
+pub(crate) fn of_devices(machine: &Machine, devices: &[Device]) -> Vec<Finding> {
+    let searches: Vec<_> = devices.iter().map(Device::holder_search).collect();
+    let gpus: Vec<_> = devices.iter().zip(find_all(machine, &searches)).collect();
     let any_open = gpus.iter().any(|(gpu, holders)| exclusive(gpu, holders).is_none());
+    let severity = Severity::of_device_fault(any_open);
+    let mut findings = Vec::new();
     for (gpu, holders) in &gpus {
-        let shut =
-            exclusive(gpu, holders).map(|it| it.with_severity(Severity::of_device_fault(any_open)));
-        let found = orphans(&gpu.id().to_string(), holders).into_iter().chain(shut);
+        let exclusive = exclusive(gpu, holders).map(|finding| finding.with_severity(severity));
+        let found = orphans(&gpu.id().to_string(), holders).into_iter().chain(exclusive);
         findings.extend(found.map(|finding| finding.with_device(gpu.id())));
     }
-    // The driver offers GPUs, so whatever has the others does no harm.
-    findings
-        .extend(kernel_module::wrong_driver(machine).map(|it| it.with_severity(Severity::Info)));
     findings
 }
 
-pub(crate) fn diagnose_host(machine: &Arc<Machine>) -> Vec<Finding> {
-    let mut findings = discovery::inspect(machine);
-    if findings.iter().any(|finding| finding.severity() == Severity::Error) {
-        return findings;
-    }
-    findings.extend(health::nvml_fault(machine));
+/// Without `cuInit` the GPUs have no ordinals, so these findings name them by their nodes.
+pub(crate) fn of_nodes(machine: &Machine) -> Vec<Finding> {
     let gpus = hardware::described(machine);
-    let search = |gpu: &Described| Search::Gpu(GpuSearch::of_node(machine, gpu));
-    let searches: Vec<_> = gpus.iter().map(search).collect();
-    if !searches.is_empty() {
-        // Only a started driver numbers the GPUs, so these go by their nodes.
-        let gpus = gpus.iter().zip(Search::run_all(machine, &searches));
-        findings.extend(gpus.filter_map(|(gpu, holders)| orphans(&gpu.node, &holders)));
+    if gpus.is_empty() {
+        return Vec::new();
     }
-    findings
+    let search = |gpu| Box::new(GpuSearch::of_node(machine, gpu)) as Box<dyn Search>;
+    let searches: Vec<_> = gpus.iter().map(search).collect();
+    let gpus = gpus.iter().zip(find_all(machine, &searches));
+    gpus.filter_map(|(gpu, holders)| orphans(&gpu.node, &holders)).collect()
 }
 
 fn exclusive(gpu: &Device, holders: &Holders) -> Option<Finding> {
-    const CODE: &str = "cuda.exclusive-busy";
+    const CODE: Code = Code::CudaExclusiveBusy;
     let id = gpu.id();
     let share = format!("`nvidia-smi -i {} -c DEFAULT` as root", gpu.uuid().unwrap_or("UUID"));
     match gpu.cuda()?.compute_mode() {
@@ -72,7 +59,7 @@ fn exclusive(gpu: &Device, holders: &Holders) -> Option<Finding> {
 }
 
 fn orphans(gpu: &str, holders: &Holders) -> Option<Finding> {
-    const CODE: &str = "cuda.orphan-holders";
+    const CODE: Code = Code::CudaOrphanHolders;
     let used = ByteSize(holders.used_memory_bytes()?);
     let mut orphans = holders.culprits();
     orphans.retain(|holder| holder.holds().contains(&Hold::Orphan));

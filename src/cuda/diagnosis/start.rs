@@ -8,6 +8,7 @@ use super::{environment, health, kernel_module, library, nodes, version};
 use crate::cuda::driver::Failure;
 use crate::cuda::hardware;
 use crate::cuda::locate::{Candidate, Place};
+use crate::finding::Code;
 use crate::os::machine::Machine;
 use crate::{DriverError, DriverFault, Finding, Severity};
 
@@ -24,7 +25,7 @@ pub(crate) fn no_library(machine: &Machine, tried: Option<&Candidate>) -> Vec<Fi
     }
     let mut findings = with_host(machine, Some(library::not_installed(machine, gpus)), false);
     // The package that brings the library brings the module too.
-    findings.retain(|finding| finding.code() != "cuda.module-not-loaded");
+    findings.retain(|finding| !finding.is(Code::CudaModuleNotLoaded));
     findings
 }
 
@@ -92,12 +93,12 @@ pub(crate) fn failure(machine: &Machine, library: &Candidate, failure: Failure) 
 }
 
 fn no_gpu(machine: &Machine) -> Finding {
-    Finding::info("cuda.no-gpu", "no NVIDIA GPU found")
+    Finding::info(Code::CudaNoGpu, "no NVIDIA GPU found")
         .with_evidence([machine.bus().lacks("NVIDIA GPU")])
 }
 
 fn forked(evidence: impl Into<String>) -> Finding {
-    Finding::error("cuda.forked", "this process was forked after its parent started CUDA")
+    Finding::error(Code::CudaForked, "this process was forked after its parent started CUDA")
         .with_evidence([evidence.into()])
         .with_remedy("start workers with exec or spawn, or use CUDA only after forking")
 }
@@ -110,7 +111,7 @@ fn no_device(machine: &Machine, library: &Candidate, answer: String) -> Vec<Find
     }
     let value = machine.environment.get_raw(environment::VARIABLE);
     let unexplained =
-        Finding::error("cuda.init-failed", "there is an NVIDIA GPU, but the driver offers none")
+        Finding::error(Code::CudaInitFailed, "there is an NVIDIA GPU, but the driver offers none")
             .with_evidence(gpus)
             .with_evidence(value.map(|value| format!("{}={value:?}", environment::VARIABLE)))
             .with_remedy(ASK_THE_KERNEL);
@@ -157,7 +158,7 @@ fn refused(machine: &Machine, library: &Candidate, error: &DriverError) -> Vec<F
     let after_init = cause.is_none();
     let mut causes = with_host(machine, cause, after_init);
     causes.dedup();
-    let unexplained = Finding::error("cuda.init-failed", error.to_string()).with_remedy(remedy);
+    let unexplained = Finding::error(Code::CudaInitFailed, error.to_string()).with_remedy(remedy);
     // The variable cannot make the driver fail in any other way, so it must not take the blame.
     let is_grave = |cause: &Finding| cause.severity() == Severity::Error;
     if status != CUresult::CUDA_ERROR_INVALID_DEVICE && !causes.iter().any(is_grave) {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::Finding;
 use crate::cuda::hardware::{self, WSL_LIBRARY, module_version};
+use crate::finding::Code;
 use crate::os::machine::Machine;
 
 const COMPAT_REMEDY: &str = "take CUDA's `compat` folder out of LD_LIBRARY_PATH and \
@@ -34,17 +35,20 @@ pub(super) fn mismatch(machine: &Machine, library: &Path) -> Finding {
         }
         _ => "the driver library and the kernel module differ in version".to_owned(),
     };
-    Finding::error("cuda.version-mismatch", summary)
+    Finding::error(Code::CudaVersionMismatch, summary)
         .with_evidence([format!("the library is {}", library.display())])
         .with_evidence(module.map(|version| format!("/proc/driver/nvidia/version says {version}")))
         .with_remedy(if is_in(library, "compat") { COMPAT_REMEDY } else { UPGRADE_REMEDY })
 }
 
 fn shadows_wsl(library: &Path) -> Finding {
-    Finding::error("cuda.library-invalid", "a Linux driver's library hides the one that WSL needs")
-        .with_evidence([format!("the library is {}, not {WSL_LIBRARY}", library.display())])
-        .with_evidence(["/dev/dxg exists, so the GPU is driven by Windows".to_owned()])
-        .with_remedy("remove the Linux driver's packages, and keep only the CUDA toolkit")
+    Finding::error(
+        Code::CudaLibraryInvalid,
+        "a Linux driver's library hides the one that WSL needs",
+    )
+    .with_evidence([format!("the library is {}, not {WSL_LIBRARY}", library.display())])
+    .with_evidence(["/dev/dxg exists, so the GPU is driven by Windows".to_owned()])
+    .with_remedy("remove the Linux driver's packages, and keep only the CUDA toolkit")
 }
 
 /// A driver's file is named like `libcuda.so.550.90.07`. WSL's and Jetson's end in `1.1`.

@@ -17,8 +17,8 @@ mod regions;
 mod stream;
 mod transfer;
 
-pub(crate) use gpu::Gpu;
+pub(super) use gpu::Gpu;
 pub use gpu::{ComputeMode, CudaInfo};
 pub use launch::{Kernel, Launch, Module};
 pub(super) use library::{Driver, Failure, OLDEST_VERSION, load, split_version, version};
-pub(crate) use pool::{device_pool, grant_access, pinned_pool};
+pub(super) use pool::{device_pool, grant_access, pinned_pool};

@@ -75,7 +75,7 @@ impl Subject {
 
     fn behind_failed_driver(name: &str, survey: &Survey) -> Option<Self> {
         let fault = survey.findings().iter().find(|finding| {
-            matches!(finding.code(), "cuda.init-timeout" | "cuda.init-crashed")
+            accel_device::internal::is_driver_fault(finding)
                 && finding.severity() == Severity::Error
         })?;
         Some(Self::unknown(name.to_owned(), fault))

@@ -1,6 +1,10 @@
 //! What was learnt about a platform or device, in a form that a person can act on.
 
+mod code;
+
 use std::fmt;
+
+pub(crate) use code::Code;
 
 use crate::DeviceId;
 
@@ -39,7 +43,7 @@ impl fmt::Display for Severity {
 /// They quote paths and variables as found, so escape them before they reach a terminal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
-    code: &'static str,
+    code: Code,
     severity: Severity,
     device: Option<DeviceId>,
     summary: String,
@@ -50,7 +54,7 @@ pub struct Finding {
 impl Finding {
     /// The kind of finding, such as `cuda.library-missing`.
     pub fn code(&self) -> &'static str {
-        self.code
+        self.code.as_str()
     }
 
     /// How much it matters.
@@ -78,16 +82,20 @@ impl Finding {
         self.remedy.as_deref()
     }
 
-    pub(crate) fn info(code: &'static str, summary: impl Into<String>) -> Self {
+    pub(crate) fn is(&self, code: Code) -> bool {
+        self.code == code
+    }
+
+    pub(crate) fn info(code: Code, summary: impl Into<String>) -> Self {
         let (severity, summary) = (Severity::Info, summary.into());
         Self { code, severity, device: None, summary, evidence: Vec::new(), remedy: None }
     }
 
-    pub(crate) fn warning(code: &'static str, summary: impl Into<String>) -> Self {
+    pub(crate) fn warning(code: Code, summary: impl Into<String>) -> Self {
         Self::info(code, summary).with_severity(Severity::Warning)
     }
 
-    pub(crate) fn error(code: &'static str, summary: impl Into<String>) -> Self {
+    pub(crate) fn error(code: Code, summary: impl Into<String>) -> Self {
         Self::info(code, summary).with_severity(Severity::Error)
     }
 
@@ -111,6 +119,6 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} [{}]", self.summary, self.code)
+        write!(f, "{} [{}]", self.summary, self.code())
     }
 }

@@ -1,0 +1,63 @@
+//! The methods of [`Device`] and [`Pool`] that only a GPU has.
+
+use super::driver::{self, Gpu};
+use crate::{CudaInfo, Device, Error, Module, Pool, Result};
+
+impl Device {
+    /// What is particular to a GPU, if it is one.
+    pub fn cuda(&self) -> Option<&CudaInfo> {
+        self.backend_as::<Gpu>().map(|gpu| &gpu.info)
+    }
+
+    /// Compiles `ptx` for this GPU and loads it.
+    ///
+    /// ```no_run
+    /// # let ptx = "";
+    /// let gpu = accel_device::System::new().device("cuda:0")?;
+    /// let pool = gpu.pool()?;
+    /// let mut squares = pool.alloc(4 * 256)?;
+    ///
+    /// let kernel = gpu.load_ptx(ptx)?.kernel("squares")?;
+    /// let launch = kernel.launch([1, 1, 1], [256, 1, 1]).writes(&mut squares).value(256u32);
+    /// // SAFETY: the kernel takes a pointer and a count, and writes that many `u32`s.
+    /// unsafe { launch.run(&pool.default_stream()) }?;
+    /// # Ok::<(), accel_device::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Ptx`], with the compiler's log, or if this is not a GPU.
+    pub fn load_ptx(&self, ptx: &str) -> Result<Module> {
+        Module::load(self.gpu()?, ptx)
+    }
+
+    /// Whether kernels on this GPU can use the memory of `peer`, after [`Pool::grant_access`].
+    /// Asking creates no context.
+    ///
+    /// # Errors
+    ///
+    /// Unless both are GPUs, or if the driver fails.
+    #[doc(alias = "cuDeviceCanAccessPeer")]
+    pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
+        self.gpu()?.can_access(peer.gpu()?)
+    }
+
+    fn gpu(&self) -> Result<&Gpu> {
+        self.backend_as()
+            .ok_or_else(|| Error::Unsupported(format!("{} is not a CUDA GPU", self.id())))
+    }
+}
+
+impl Pool {
+    /// Lets kernels on the GPU `peer` use this pool's memory, both what it has and what it gets
+    /// later. Copies between GPUs need no grant, but are faster with one.
+    ///
+    /// # Errors
+    ///
+    /// Unless both are GPUs with a direct path between them.
+    #[doc(alias = "cuCtxEnablePeerAccess")]
+    pub fn grant_access(&self, peer: &Device) -> Result<()> {
+        let peer = peer.gpu()?;
+        self.with_source(|source| driver::grant_access(source, peer))
+    }
+}

@@ -1,0 +1,62 @@
+//! The host as a platform, and as that platform's one device.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::memory::HostMemory;
+use super::{HostQueue, cgroup, discovery};
+use crate::device::{DeviceBackend, PlatformBackend};
+use crate::holders::{AlwaysFree, File, Search};
+use crate::memory::PoolParts;
+use crate::os::machine::Machine;
+use crate::{Device, Finding, Pool, PoolBuilder, Result, Survey};
+
+pub(crate) struct Host;
+
+impl PlatformBackend for Host {
+    fn survey(&self, machine: &Arc<Machine>) -> Survey {
+        discovery::survey(machine)
+    }
+
+    fn diagnose(&self, _: &Arc<Machine>) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn diagnose_host(&self, _: &Arc<Machine>) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn node_search(&self, _: &Arc<Machine>, _: &Path, _: &File) -> Option<Box<dyn Search>> {
+        None
+    }
+}
+
+impl DeviceBackend for Host {
+    fn holder_search(&self, _: &Device) -> Box<dyn Search> {
+        Box::new(AlwaysFree)
+    }
+
+    fn build_pool(&self, device: &Device, builder: PoolBuilder) -> Result<Pool> {
+        let source = HostMemory { capacity: self.pool_capacity(device) };
+        builder.assemble(PoolParts::new(source, Arc::new(HostQueue)))
+    }
+
+    fn build_pinned_pool(&self, device: &Device, builder: PoolBuilder) -> Result<Pool> {
+        self.build_pool(device, builder)
+    }
+
+    fn pool_capacity(&self, device: &Device) -> Option<u64> {
+        // The kernel kills a process that exceeds its cgroup's limit. Cgroup v1 spells "no limit"
+        // as a huge number, so the limit is of no use without the total.
+        let total = device.memory_bytes()?;
+        Some(cgroup::memory_limit(device.machine()).map_or(total, |limit| limit.min(total)))
+    }
+
+    fn may_preallocate(&self) -> bool {
+        false
+    }
+
+    fn driver_id(&self) -> usize {
+        0
+    }
+}
