@@ -1,22 +1,22 @@
 //! The pools that C has opened.
 
 use std::ffi::c_void;
+use std::ptr;
 use std::sync::{Arc, OnceLock};
-use std::{iter, ptr};
 
+use accel_device::internal::AppendList;
 use accel_device::{Device, Pool, Result, Stream, System};
 
 use crate::streams::{self, Streams};
 
-/// A list that only grows, so that finding a pool takes no lock.
-static FIRST: OnceLock<Box<OpenPool>> = OnceLock::new();
+/// Pools are never closed, so finding one takes no lock.
+static OPEN_POOLS: AppendList<OpenPool> = AppendList::new();
 
 pub(crate) struct OpenPool {
     pub(crate) device: Device,
     pub(crate) pool: Pool,
     pub(crate) shared_with_peers: OnceLock<()>,
     streams: Streams,
-    next: OnceLock<Box<OpenPool>>,
 }
 
 impl OpenPool {
@@ -27,22 +27,19 @@ impl OpenPool {
     /// If this is the device's first use, its `System`'s environment configures the pool.
     pub(crate) fn open_on(device: Device) -> Result<&'static Self> {
         let pool = device.pool()?;
-        let mut link = &FIRST;
-        loop {
-            let open = link.get_or_init(|| {
-                let (device, pool) = (device.clone(), pool.clone());
-                let (shared_with_peers, streams, next) = Default::default();
-                Box::new(Self { device, pool, shared_with_peers, streams, next })
-            });
-            if open.device.id() == device.id() && check_not_forked(&open.pool).is_ok() {
-                return Ok(open);
-            }
-            link = &open.next;
-        }
+        // A forked child skips its parent's entry for the device, and adds its own.
+        let is_ours =
+            |open: &Self| open.device.id() == device.id() && check_not_forked(&open.pool).is_ok();
+        Ok(OPEN_POOLS.find_or_push(is_ours, || Self {
+            device: device.clone(),
+            pool: pool.clone(),
+            shared_with_peers: OnceLock::new(),
+            streams: Streams::default(),
+        }))
     }
 
     pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
-        iter::successors(FIRST.get(), |open| open.next.get()).map(|open| &**open)
+        OPEN_POOLS.iter()
     }
 
     pub(crate) fn alloc(&self, bytes: usize, stream: *mut c_void) -> Result<*mut c_void> {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use accel_device::internal::Thread;
 use accel_device::{Pool, Result, Stream};
 use parking_lot::RwLock;
 
@@ -21,13 +21,13 @@ pub(crate) struct Streams(RwLock<HashMap<Key, Arc<Stream>>>);
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
     Handle(usize),
-    PerThread(u64),
+    PerThread(Thread),
 }
 
 impl Key {
     fn of(handle: *mut c_void) -> Self {
         if is_per_thread(handle) {
-            Self::PerThread(this_thread())
+            Self::PerThread(Thread::current())
         } else {
             Self::Handle(handle.addr())
         }
@@ -78,11 +78,4 @@ pub(crate) fn is_per_thread(handle: *mut c_void) -> bool {
 /// A built-in handle has the same value on every GPU.
 pub(crate) fn is_built_in(handle: *mut c_void) -> bool {
     is_legacy(handle) || is_per_thread(handle)
-}
-
-/// Never reused. `std::thread::current` panics late in a thread's exit.
-fn this_thread() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static THIS: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
-    THIS.with(|&this| this)
 }

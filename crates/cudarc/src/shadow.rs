@@ -9,11 +9,11 @@
 //! for each stream, and the allocation stream waits for that slice's read event before it is reused.
 //! Writes all use the first slice, after the allocation stream has waited for every slice.
 
-use std::iter;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use accel_device::internal::{AppendList, Thread};
 use cudarc::driver::sys::{CUdeviceptr, CUevent, CUevent_wait_flags};
 use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DriverError, SyncOnDrop, result,
@@ -28,9 +28,11 @@ pub(crate) struct RawBuffer {
     pub(crate) stream: Arc<CudaStream>,
 }
 
-/// A buffer's shadow slices. The list is append-only, so a slice never moves while cudarc uses it.
+/// A buffer's shadow slices. None moves or is dropped while the buffer is shared.
 pub(crate) struct ShadowSlices<T> {
+    /// Boxed, since most buffers never have one.
     first: OnceLock<Box<Shadow<T>>>,
+    others: AppendList<Shadow<T>>,
     /// cudarc stops using events when its last stream is dropped, though that may still have work.
     had_streams: AtomicBool,
 }
@@ -41,13 +43,12 @@ struct Shadow<T> {
     /// The slice's events, or `None` if event tracking was off.
     read: Option<Event>,
     write: Option<Event>,
-    next: OnceLock<Box<Shadow<T>>>,
 }
 
 /// The thread and the stream that read through a shadow slice.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Reader {
-    /// A thread-local's address. Later threads reuse it, so short-lived ones do not grow the list.
+    /// Later threads reuse this number, so short-lived ones do not grow the list.
     thread: usize,
     /// `None` for a kernel argument, which cannot see its stream.
     stream: Option<usize>,
@@ -109,15 +110,14 @@ impl<T> ShadowSlices<T> {
             return Ok(&shadow.slice);
         }
 
-        let mut shadow = Box::new(Shadow::new(raw, reader)?);
+        let shadow = Shadow::new(raw, reader)?;
         if uses_events {
             raw.wait_for_events(self.last_write(), shadow.write.as_ref())?;
         }
-        let mut link = &self.first;
-        while let Err(refused) = link.set(shadow) {
-            (shadow, link) = (refused, &link.wait().next);
+        match self.first.set(Box::new(shadow)) {
+            Ok(()) => Ok(&self.first.wait().slice),
+            Err(shadow) => Ok(&self.others.push(*shadow).slice),
         }
-        Ok(&link.wait().slice)
     }
 
     /// A slice for a write. Its events are ordered after all earlier work on the buffer.
@@ -145,9 +145,7 @@ impl<T> ShadowSlices<T> {
             let reads = self.iter().flat_map(|shadow| &shadow.read);
             raw.wait_for_events(reads.chain(self.last_write()), self.last_write())?;
         }
-        if let Some(first) = self.first.get_mut() {
-            first.next.take();
-        }
+        self.others = AppendList::new();
         Ok(())
     }
 
@@ -163,13 +161,17 @@ impl<T> ShadowSlices<T> {
     }
 
     fn iter(&self) -> impl Iterator<Item = &Shadow<T>> {
-        iter::successors(self.first.get(), |shadow| shadow.next.get()).map(|shadow| &**shadow)
+        self.first.get().map(Box::as_ref).into_iter().chain(self.others.iter())
     }
 }
 
 impl<T> Default for ShadowSlices<T> {
     fn default() -> Self {
-        Self { first: OnceLock::new(), had_streams: AtomicBool::new(false) }
+        Self {
+            first: OnceLock::new(),
+            others: AppendList::new(),
+            had_streams: AtomicBool::new(false),
+        }
     }
 }
 
@@ -184,7 +186,7 @@ impl<T> Shadow<T> {
         let mut slice = ManuallyDrop::new(unsafe { stream.upgrade_device_ptr(*address, *len) });
         let read = Event::of(slice.device_ptr(stream).1);
         let write = Event::of(slice.device_ptr_mut(stream).1);
-        Ok(Self { reader, slice, read, write, next: OnceLock::new() })
+        Ok(Self { reader, slice, read, write })
     }
 }
 
@@ -207,8 +209,7 @@ impl Event {
 
 impl Reader {
     fn current(stream: Option<&CudaStream>) -> Self {
-        thread_local!(static ANCHOR: u8 = const { 0 });
-        let thread = ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr());
+        let thread = Thread::current_slot();
         Self { thread, stream: stream.map(|stream| stream.cu_stream().addr()) }
     }
 }

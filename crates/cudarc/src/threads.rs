@@ -2,9 +2,9 @@
 //!
 //! No thread can wait on another's stream, so a buffer that changes threads synchronizes the device.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use accel_device::internal::Thread;
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 
 const LEGACY: usize = 1;
@@ -26,20 +26,20 @@ pub(crate) fn are_implicitly_ordered(one: &CudaStream, other: &CudaStream) -> bo
 
 /// The threads whose streams may have work on a buffer.
 pub(crate) struct ThreadUses {
-    allocating: u64,
-    writer: u64,
+    allocating: Thread,
+    writer: Thread,
     /// The threads that have read since the last write, other than the writer.
-    readers: Mutex<Vec<u64>>,
+    readers: Mutex<Vec<Thread>>,
 }
 
 impl ThreadUses {
     pub(crate) fn new() -> Self {
-        let allocating = this_thread();
+        let allocating = Thread::current();
         Self { allocating, writer: allocating, readers: Mutex::default() }
     }
 
     pub(crate) fn read(&self, context: &CudaContext) -> Result<(), DriverError> {
-        let this = this_thread();
+        let this = Thread::current();
         let readers = || self.readers.lock().unwrap_or_else(PoisonError::into_inner);
         if this != self.writer && !readers().contains(&this) {
             context.synchronize()?;
@@ -49,7 +49,7 @@ impl ThreadUses {
     }
 
     pub(crate) fn write(&mut self, context: &CudaContext) -> Result<(), DriverError> {
-        let thread = this_thread();
+        let thread = Thread::current();
         let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
         if thread != self.writer || !readers.is_empty() {
             context.synchronize()?;
@@ -60,18 +60,11 @@ impl ThreadUses {
     }
 
     pub(crate) fn is_alloc_thread(&self) -> bool {
-        self.allocating == this_thread()
+        self.allocating.is_current()
     }
 
     pub(crate) fn has_work_elsewhere(&mut self) -> bool {
         let readers = self.readers.get_mut().unwrap_or_else(PoisonError::into_inner);
         self.writer != self.allocating || !readers.is_empty()
     }
-}
-
-/// Never reused. `std::thread::current` panics late in a thread's exit.
-fn this_thread() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static THIS: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
-    THIS.with(|&this| this)
 }

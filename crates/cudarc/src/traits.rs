@@ -87,7 +87,8 @@ fn order_on_host<'a>(
 }
 
 /// The traits cannot fail, so cudarc queues the work even if ordering it failed. The device is then
-/// synchronized now and before the next conflicting access. The context's next call returns the error.
+/// synchronized, now and before the next conflicting access. As in cudarc, the context's next call
+/// returns the error.
 fn or_mark_untracked<T>(
     ordered: Result<T, DriverError>,
     raw: &RawBuffer,
