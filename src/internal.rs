@@ -3,8 +3,10 @@
 //! This module is no part of the API: anything in it may change or go in any release.
 
 use crate::finding::Code;
+pub use crate::holders::observer::{ScanEvent, observe_scans};
 pub use crate::os::append_list::AppendList;
 pub use crate::os::machine::parse_switch;
+pub use crate::os::terminal::{controls_terminal, escape};
 pub use crate::os::thread::Thread;
 use crate::{Finding, Unavailable};
 

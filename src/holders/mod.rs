@@ -9,6 +9,7 @@ mod file;
 mod holder;
 mod locks;
 mod maps;
+pub(crate) mod observer;
 mod process;
 mod scan;
 mod search;

@@ -6,13 +6,11 @@ use std::{fs, process};
 
 use super::locks::Lock;
 use super::maps::Mapping;
+use super::observer::{self, ScanEvent};
 use super::process::{Process, Stat, numbered, text};
 use super::{File, Hold, Holders, Object};
 use crate::os::file::{self, Folder, Kind, Status};
 use crate::os::machine::{Machine, field};
-
-/// The `devices` command listens here, so as not to blame a slow scan on a driver.
-const LOG_TARGET: &str = "accel_device::scan";
 
 const VFIO_DEVICE: &str = "anon_inode:[vfio-device]";
 
@@ -48,7 +46,7 @@ struct Denied;
 
 impl<'a> Scan<'a> {
     pub(super) fn run(machine: &'a Machine, files: Vec<&'a File>, vfio_devices: bool) -> Self {
-        log::trace!(target: LOG_TARGET, "begin");
+        observer::notify(ScanEvent::Started);
         let proc = machine.path("/proc");
         let pids = if files.is_empty() { Vec::new() } else { numbered(&proc) };
         let mut scan = Self {
@@ -67,7 +65,7 @@ impl<'a> Scan<'a> {
                 scan.unreadable.push(pid);
             }
         }
-        log::trace!(target: LOG_TARGET, "end");
+        observer::notify(ScanEvent::Finished);
         scan
     }
 

@@ -9,4 +9,5 @@ pub(crate) mod loader;
 pub(crate) mod machine;
 pub(crate) mod pci;
 pub(crate) mod privilege;
+pub(crate) mod terminal;
 pub(crate) mod thread;

@@ -3,7 +3,10 @@
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
+use accel_device::internal::controls_terminal;
+pub use accel_device::internal::escape;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tabwriter::TabWriter;
 
 /// The version of the JSON output. New keys do not raise it.
@@ -26,6 +29,7 @@ pub trait Report {
 }
 
 /// A command's standard output, error message and exit code, which a worker can send to its parent.
+#[derive(Serialize, Deserialize)]
 pub struct Outcome {
     output: String,
     failure: Option<String>,
@@ -47,17 +51,6 @@ impl Outcome {
         Self { output: String::new(), failure: Some(failure), code: EXIT_ERROR }
     }
 
-    pub fn encode(self) -> Value {
-        json!([self.output, self.failure, self.code])
-    }
-
-    pub fn decode(message: Value) -> Self {
-        match serde_json::from_value(message) {
-            Ok((output, failure, code)) => Self { output, failure, code },
-            Err(error) => Self::error(format!("cannot read the worker's answer: {error}")),
-        }
-    }
-
     pub fn print(mut self) -> ExitCode {
         let mut out = io::stdout().lock();
         let written = out.write_all(self.output.as_bytes()).and_then(|()| out.flush());
@@ -74,30 +67,17 @@ impl Outcome {
     }
 }
 
-/// Makes text from outside safe to show: one line, with no control over the terminal.
-pub fn escape(text: &str) -> String {
-    replace_unsafe(text, |c| c.escape_default().to_string())
-}
-
 /// JSON has to escape only the ASCII controls, but it too is read in terminals.
 fn json_text(value: &Value) -> String {
-    replace_unsafe(&format!("{value:#}\n"), |c| match c {
-        '\n' => c.to_string(),
-        _ => format!("\\u{:04x}", u32::from(c)),
-    })
-}
-
-fn replace_unsafe(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        let breaks_or_reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || breaks_or_reorders {
-            safe.push_str(&spell(c));
+    let mut text = String::new();
+    for c in format!("{value:#}\n").chars() {
+        if c != '\n' && controls_terminal(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
         } else {
-            safe.push(c);
+            text.push(c);
         }
     }
-    safe
+    text
 }
 
 /// Lines up the cells of `rows` in columns, and escapes them.

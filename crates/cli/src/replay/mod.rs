@@ -93,7 +93,7 @@ pub fn run(system: &System, args: &Args) -> anyhow::Result<Replay> {
     Replay::new(name, &trace, device, outcome, fit)
 }
 
-/// Runs before the replay, which may be long. Requiring `.svg` keeps a typo from overwriting a trace.
+/// Runs before the replay, which may be long. Requiring `.svg` protects a trace from a typo.
 fn check_plot_path(path: &Path) -> anyhow::Result<()> {
     let is_svg = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
     ensure!(is_svg, "--plot writes SVG, but {} does not end in .svg", path.display());
