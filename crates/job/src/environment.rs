@@ -4,6 +4,9 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
+use accel_device::internal::parse_switch;
+use encoding_rs::UTF_8;
+
 use crate::{Error, Result};
 
 /// The largest job. It bounds what a peer_hint number can make us allocate.
@@ -24,8 +27,8 @@ impl Environment {
 
     /// The variable without the blanks around it, unless that leaves nothing.
     pub(crate) fn text(&self, name: &str) -> Option<String> {
-        let value = self.raw(name)?.to_string_lossy();
-        let value = value.trim_start_matches('\u{feff}').trim();
+        let (value, _) = UTF_8.decode_with_bom_removal(self.raw(name)?.as_encoded_bytes());
+        let value = value.trim();
         (!value.is_empty()).then(|| value.to_owned())
     }
 
@@ -76,11 +79,8 @@ impl Environment {
     }
 
     pub(crate) fn flag(&self, name: &'static str) -> Result<bool> {
-        match self.text(name).map(|text| text.to_ascii_lowercase()).as_deref() {
-            None | Some("0" | "false" | "no" | "off") => Ok(false),
-            Some("1" | "true" | "yes" | "on") => Ok(true),
-            Some(_) => Err(self.invalid(name, "write 1 or 0")),
-        }
+        let Some(text) = self.text(name) else { return Ok(false) };
+        parse_switch(&text).map_err(|why| self.invalid(name, why))
     }
 
     pub(crate) fn invalid(&self, variable: &'static str, reason: impl Into<String>) -> Error {

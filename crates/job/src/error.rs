@@ -1,6 +1,6 @@
 //! The crate's error type.
 
-use accel_device::PlatformKind;
+use accel_device::{PlatformKind, internal};
 
 use crate::{Conflict, Roster};
 
@@ -137,13 +137,9 @@ pub(crate) fn shorten(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// Makes a peer's or a server's words safe to show: short, and with no control over a terminal.
+/// Shortens and escapes text from a peer or a server, so that it is safe to show.
 pub(crate) fn printable(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    shorten(text, 1000).chars().map(escape).collect()
+    internal::escape(&shorten(text, 1000))
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
 //! PMI-1: lines of `name=value` words, on a socket that the process inherits.
 
-use std::os::fd::{BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, io};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, FdFlags};
-use rustix::net::{self, RecvFlags, SendFlags};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{self, MsgFlags, SockType, SockaddrStorage, sockopt};
 
 use super::store::{self, MAX_VALUE, MISSING_RANK_CAUSES, Store};
 use super::{GRACE, Member};
@@ -65,13 +66,15 @@ fn inherited_socket(member: &Member<'_>) -> Result<BorrowedFd<'static>> {
     let number = env::var("PMI_FD").ok().and_then(|text| text.trim().parse::<RawFd>().ok());
     let number = number.filter(|number| *number >= 0);
     let number = number.ok_or_else(|| member.no_engine(Some(crate::launcher::Service::Pmi)))?;
-    // SAFETY: F_GETFD takes no pointer, and only fails on a number that is not open.
-    let flags = unsafe { libc::fcntl(number, libc::F_GETFD) };
-    // An inherited descriptor lacks close-on-exec, unlike one that has since reused its number.
-    if flags >= 0 && !FdFlags::from_bits_retain(flags as _).contains(FdFlags::CLOEXEC) {
-        // SAFETY: it is open, the launcher gave it to this process for PMI, and we never close it.
+    // This call takes a bare number, and fails unless that is an open socket.
+    if socket::getsockname::<SockaddrStorage>(number).is_ok() {
+        // SAFETY: it is open. It is kept only if the launcher gave it to this process for PMI, and
+        // we never close it.
         let socket = unsafe { BorrowedFd::borrow_raw(number) };
-        if net::sockopt::socket_type(socket) == Ok(net::SocketType::STREAM) {
+        // An inherited descriptor lacks close-on-exec, unlike one that has since reused its number.
+        let is_inherited = fcntl(socket, FcntlArg::F_GETFD)
+            .is_ok_and(|flags| !FdFlag::from_bits_retain(flags).contains(FdFlag::FD_CLOEXEC));
+        if is_inherited && socket::getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream) {
             return Ok(socket);
         }
     }
@@ -151,9 +154,10 @@ impl Pmi {
     }
 
     fn send(&self, mut bytes: &[u8]) -> io::Result<()> {
+        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
         while !bytes.is_empty() {
-            let send = || net::send(self.socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
-            bytes = &bytes[self.when_ready(PollFlags::OUT, send)?..];
+            let send = || socket::send(self.socket.as_raw_fd(), bytes, flags);
+            bytes = &bytes[self.when_ready(PollFlags::POLLOUT, send)?..];
         }
         Ok(())
     }
@@ -166,10 +170,11 @@ impl Pmi {
                 return Err(io::Error::other("the launcher sent an endless line"));
             }
             let mut buffer = [0; 1024];
-            let receive = || net::recv(self.socket, &mut buffer, RecvFlags::DONTWAIT);
-            match self.when_ready(PollFlags::IN, receive)? {
-                (0, _) => return Err(io::Error::other("the launcher closed the socket")),
-                (count, _) => self.unread.extend(&buffer[..count]),
+            let receive =
+                || socket::recv(self.socket.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT);
+            match self.when_ready(PollFlags::POLLIN, receive)? {
+                0 => return Err(io::Error::other("the launcher closed the socket")),
+                count => self.unread.extend(&buffer[..count]),
             }
         }
     }
@@ -182,10 +187,11 @@ impl Pmi {
     ) -> io::Result<T> {
         loop {
             let left = self.deadline.checked_duration_since(Instant::now());
-            let left = Timespec::try_from(left.ok_or(io::ErrorKind::TimedOut)?).ok();
-            match poll(&mut [PollFd::new(&self.socket, event)], left.as_ref()).and_then(|_| call())
-            {
-                Err(Errno::AGAIN | Errno::INTR) => {}
+            // `poll` rounds down to milliseconds, and would spin through the last one.
+            let left = left.ok_or(io::ErrorKind::TimedOut)? + Duration::from_millis(1);
+            let timeout = PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX);
+            match poll(&mut [PollFd::new(self.socket, event)], timeout).and_then(|_| call()) {
+                Err(Errno::EAGAIN | Errno::EINTR) => {}
                 result => return Ok(result?),
             }
         }

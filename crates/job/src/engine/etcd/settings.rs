@@ -1,9 +1,11 @@
 //! The certificates and the login, from variables and the files that they name.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
+use encoding_rs::UTF_8;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use rustls::sign::CertifiedKey;
@@ -109,11 +111,16 @@ fn pem_file(env: &Environment, variable: &'static str) -> Result<Option<Vec<u8>>
 
 fn file(env: &Environment, variable: &'static str) -> Result<Option<String>> {
     let Some(path) = env.raw(variable) else { return Ok(None) };
-    let mut text = String::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE).read_to_string(&mut text)) {
-        Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
-        Err(why) => Err(invalid(variable, format!("cannot read the file that it names: {why}"))),
+    let unreadable =
+        |why: &dyn Display| invalid(variable, format!("cannot read the file that it names: {why}"));
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes));
+    read.map_err(|why| unreadable(&why))?;
+    let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(unreadable(&format_args!("it is not valid {}", encoding.name())));
     }
+    Ok(Some(text.into_owned()))
 }
 
 /// Leaves out the value, since a secret may have been put where its file's name belongs.

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::{fmt, ptr, slice};
 
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_NOW};
+use nix::libc;
 
 /// `PMIX_RANK_WILDCARD`: the rank under which job-level keys are stored.
 pub(super) const WILDCARD: u32 = 0xffff_fffe;
