@@ -2,7 +2,7 @@
 
 use super::error::Problem;
 
-/// What a line says, in the file's own numbering.
+/// A parsed line, with the file's own ids and stream numbers.
 pub(super) enum Statement<'a> {
     Alloc { id: Id<'a>, bytes: u64, stream: i128 },
     Free { id: Id<'a> },
@@ -16,17 +16,15 @@ pub(super) struct Id<'a> {
 
 /// `None` for a line that holds only blanks or a comment.
 pub(super) fn parse(line: &[u8]) -> Result<Option<Statement<'_>>, Problem> {
-    // A comment may be in any encoding.
+    // A comment is never decoded, so it may be in any encoding.
     let code = line.split(|&byte| byte == b'#').next().unwrap_or_default();
     let code = str::from_utf8(code).map_err(|_| Problem::NotText)?;
-    // Otherwise a leading comment would swallow such a file whole, without a word.
+    // A file with CR line endings is one line, which a leading comment would silently hide.
     if line.trim_ascii().contains(&b'\r') {
         return Err(Problem::BareCarriageReturn);
     }
-    // On any line, since files get joined with `cat`.
-    let code = code.trim_start_matches('\u{feff}');
 
-    let mut words = code.split_whitespace();
+    let mut words = code.split(is_blank).filter(|word| !word.is_empty());
     let words: [_; 5] = std::array::from_fn(|_| words.next());
     Ok(Some(match words {
         [None, ..] => return Ok(None),
@@ -36,8 +34,13 @@ pub(super) fn parse(line: &[u8]) -> Result<Option<Statement<'_>>, Problem> {
             stream: stream.map_or(Ok(0), |text| number(text, "the stream", "an integer"))?,
         },
         [Some("f" | "F"), Some(name), None, ..] => Statement::Free { id: id(name)? },
-        _ => return Err(Problem::Malformed(excerpt(code.trim()))),
+        _ => return Err(Problem::Malformed(excerpt(code.trim_matches(is_blank)))),
     }))
+}
+
+/// As in JavaScript, U+FEFF is white space. Files that `cat` has joined have one on any line.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
 }
 
 fn id(text: &str) -> Result<Id<'_>, Problem> {

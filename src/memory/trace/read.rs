@@ -56,8 +56,8 @@ impl Reader {
         loop {
             self.line += 1;
             line.clear();
-            let most = (Trace::MAX_LINE_BYTES + "\r\n".len()) as u64;
-            if text.by_ref().take(most).read_until(b'\n', &mut line)? == 0 {
+            let max_bytes = (Trace::MAX_LINE_BYTES + "\r\n".len()) as u64;
+            if text.by_ref().take(max_bytes).read_until(b'\n', &mut line)? == 0 {
                 return Ok(());
             }
             bytes += line.len() as u64;
@@ -68,10 +68,12 @@ impl Reader {
             within(bytes, self.limits.bytes, "bytes of text")?;
 
             let event = match line::parse(line)? {
-                Some(Statement::Alloc { id, bytes, stream }) => {
-                    TraceEvent::Alloc { slot: self.fill(id)?, bytes, stream: self.stream(stream)? }
-                }
-                Some(Statement::Free { id }) => TraceEvent::Free { slot: self.empty(id)? },
+                Some(Statement::Alloc { id, bytes, stream }) => TraceEvent::Alloc {
+                    slot: self.alloc_slot(id)?,
+                    bytes,
+                    stream: self.stream(stream)?,
+                },
+                Some(Statement::Free { id }) => TraceEvent::Free { slot: self.free_slot(id)? },
                 None => continue,
             };
             within(self.trace.events.len() as u64 + 1, self.limits.events as u64, "events")?;
@@ -80,7 +82,7 @@ impl Reader {
         }
     }
 
-    fn fill(&mut self, id: Id<'_>) -> Result<u32, Problem> {
+    fn alloc_slot(&mut self, id: Id<'_>) -> Result<u32, Problem> {
         match self.live.entry(id.value) {
             Entry::Occupied(live) => {
                 Err(Problem::StillLive { id: id.text.to_owned(), since: live.get().since_line })
@@ -95,7 +97,7 @@ impl Reader {
         }
     }
 
-    fn empty(&mut self, id: Id<'_>) -> Result<u32, Problem> {
+    fn free_slot(&mut self, id: Id<'_>) -> Result<u32, Problem> {
         let live = self.live.remove(&id.value).ok_or_else(|| Problem::NotLive(id.text.into()))?;
         self.empty_slots.push(live.slot);
         Ok(live.slot)

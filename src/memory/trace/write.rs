@@ -29,7 +29,7 @@ impl Trace {
     }
 }
 
-/// Keeps within a trace's limits, so that what it makes can be read again.
+/// Builds a trace from a pool's calls. It keeps to the limits, so that the trace can be read back.
 pub(crate) struct Recorder {
     trace: Trace,
     slots_by_address: HashMap<u64, u32>,
@@ -38,7 +38,7 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Streams are told apart by any number of the caller's.
+    /// A stream is identified by any number that the caller chooses.
     pub(crate) fn new(default_stream: usize) -> Self {
         Self {
             trace: Trace { events: Vec::new(), lines: Vec::new(), slots: 0, streams: 1 },
@@ -49,7 +49,7 @@ impl Recorder {
     }
 
     pub(crate) fn alloc(&mut self, address: u64, bytes: u64, stream: usize) {
-        // A block that was in mid-call when the recording began may be known already.
+        // A block that was being allocated as the recording began may be reported twice.
         self.free(address);
         if self.is_full() {
             return;
