@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::os::machine::Machine;
-use crate::os::{loader, privilege};
+use crate::os::privilege;
 
 pub(super) const LIBRARY_VARIABLE: &str = "ACCEL_CUDA_LIBRARY";
 
@@ -44,13 +44,6 @@ pub(super) enum Place {
 /// The libraries to try, in order. The first that exists is the driver, whether or not it works.
 pub(super) fn candidates(machine: &Machine) -> Vec<Candidate> {
     chosen(machine).map_or_else(|| installed(machine, LIBRARY_NAME), |chosen| vec![chosen])
-}
-
-pub(crate) fn has_library(machine: &Machine) -> bool {
-    candidates(machine).iter().any(|Candidate { path, .. }| match path.components().count() {
-        1 => loader::may_find(path),
-        _ => !matches!(path.try_exists(), Ok(false)),
-    })
 }
 
 /// The NVML libraries to try, in order, or why there are none.

@@ -12,4 +12,3 @@ mod nvml;
 
 pub(crate) use backend::Cuda;
 pub use driver::{ComputeMode, CudaInfo, Kernel, Launch, Module};
-pub(crate) use locate::has_library;

@@ -2,7 +2,7 @@
 
 use super::platform::backends;
 use crate::device::PlatformBackend;
-use crate::{Finding, Severity, System, cuda};
+use crate::{Finding, Severity, System};
 
 impl System {
     /// Everything that stands between this process and an accelerator, root cause first and
@@ -36,15 +36,6 @@ impl System {
     /// ```
     pub fn diagnose_host(&self) -> Vec<Finding> {
         self.diagnose_with(|platform| platform.diagnose_host(self.machine()))
-    }
-
-    /// Whether there may be a CUDA driver library to load. If not, looking at CUDA runs none of
-    /// NVIDIA's code, and so needs no guard against a [`DriverFault`](crate::DriverFault). Nothing is loaded.
-    ///
-    /// Not part of the public API: it saves `devices` a process.
-    #[doc(hidden)]
-    pub fn has_cuda_library(&self) -> bool {
-        cuda::has_library(self.machine())
     }
 
     fn diagnose_with(

@@ -62,13 +62,13 @@ fn main() -> ExitCode {
         worker::serve(run);
         return ExitCode::SUCCESS;
     }
-    let system = System::new();
-    match cli.command.driver_limit().filter(|_| system.has_cuda_library()) {
+    // The CUDA driver is loaded only on Linux.
+    match cli.command.driver_limit().filter(|_| cfg!(target_os = "linux")) {
         Some(limit) if matches!(cli.command, Command::Job(_)) => {
             worker::supervise_once(limit, run).print()
         }
         Some(limit) => worker::supervise(limit, run).print(),
-        None => run(&system, Duration::ZERO).print(),
+        None => run(&System::new(), Duration::ZERO).print(),
     }
 }
 

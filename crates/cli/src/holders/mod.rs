@@ -73,6 +73,7 @@ impl Subject {
         }
     }
 
+    /// A subject whose state is unknown, if the driver hung or crashed.
     fn behind_failed_driver(name: &str, survey: &Survey) -> Option<Self> {
         let fault = survey.findings().iter().find(|finding| {
             accel_device::internal::is_driver_fault(finding)
