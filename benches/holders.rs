@@ -26,7 +26,7 @@ fn main() -> io::Result<()> {
         while crowd.len() < size {
             crowd.push(idler(input.try_clone()?.into())?);
         }
-        // In turns, so that a change in the machine's load falls on both.
+        // The two alternate, so that a change in the machine's load affects both.
         let rounds = (0..ROUNDS).map(|_| (time(search), time(fuser)));
         let (ours, theirs) = rounds.unzip();
         let (ours, theirs) = (median(ours), median(theirs));

@@ -14,7 +14,7 @@ fn empty_pool() -> Pool {
     Pool::builder().limit(80 << 30).build(DryRun::new()).unwrap()
 }
 
-/// A pool with a thousand live blocks on `stream_of` it, and as many holes between them.
+/// A pool with a thousand live blocks and as many holes, on the stream that `stream_of` returns.
 fn used_pool(stream_of: impl Fn(&Pool) -> Stream) -> (Pool, Stream, Vec<Allocation>) {
     let pool = empty_pool();
     let stream = stream_of(&pool);
@@ -54,7 +54,7 @@ fn hits(criterion: &mut Criterion) {
     }
 }
 
-/// An allocation and its free by address, among other blocks that are known by address.
+/// An allocation and its `free_raw`, while other raw blocks are live.
 fn raw(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("raw");
     for others in [1_000, 100_000] {

@@ -24,7 +24,7 @@ fn list(system: &System) -> Result<()> {
     for platform in system.platforms() {
         match platform.devices() {
             Ok(devices) => devices.iter().for_each(describe),
-            // A missing driver is a value, with its cause and its remedy.
+            // A missing driver is an error value, which gives the cause and a remedy.
             Err(why) => {
                 for finding in why.findings() {
                     println!("{:<7} {}", platform.name(), finding.to_string().escape_debug());

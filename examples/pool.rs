@@ -7,7 +7,7 @@
 use accel_device::{ByteSize, DryRun, Pool, Result};
 
 fn main() -> Result<()> {
-    // `device.pool()?` gives the same over a GPU's memory.
+    // On a GPU, `device.pool()?` gives the same pool over real memory.
     let pool = Pool::builder().limit(16 << 30).build(DryRun::new())?;
 
     let full: Vec<_> = std::iter::from_fn(|| pool.alloc(64 << 20).ok()).collect();

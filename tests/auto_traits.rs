@@ -1,4 +1,4 @@
-//! What programs may rely on although no signature shows it, so that no change takes it away.
+//! Pins the auto traits of public types, which programs rely on although no signature shows them.
 
 use std::error::Error as StdError;
 

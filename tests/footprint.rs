@@ -35,7 +35,7 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// The same churn of mixed sizes every time. It leaves nothing live.
+/// Allocates and frees a fixed sequence of mixed sizes, and leaves nothing live.
 fn pass(stream: &Stream) {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut slots: [Option<Allocation>; 200] = [const { None }; 200];

@@ -1,4 +1,4 @@
-//! Two threads on one block, with one of them held up at each point of its call in turn.
+//! Two threads use one block, and one of them is paused at each point of its call in turn.
 
 #![cfg(target_os = "linux")]
 
@@ -14,7 +14,7 @@ use fixtures::{MIB, words};
 thread_local!(static CALLS_TO_NAP: Cell<Option<u32>> = const { Cell::new(None) });
 static GO: AtomicBool = AtomicBool::new(false);
 
-/// A heap allocation is where a test can put a thread to sleep from outside.
+/// Pauses a thread at its nth heap allocation, which lets a test preempt it inside a call.
 struct Napping;
 
 // SAFETY: it passes every call on to the system's allocator.

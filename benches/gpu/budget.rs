@@ -1,4 +1,4 @@
-//! Shares out the benchmark's time, so that a slow or hung step leaves some for those after it.
+//! Divides the benchmark's time, so that a slow or hung step leaves time for the later ones.
 
 use std::time::{Duration, Instant};
 
@@ -21,7 +21,8 @@ impl Budget {
         Self::new(self.left().mul_f64(fraction))
     }
 
-    /// As an argument for another program. It is never zero, which `timeout` takes for no limit.
+    /// The time left, as an argument for another program. It is at least 1, since `timeout` reads 0
+    /// as no limit.
     pub fn whole_seconds(self) -> String {
         self.left().as_secs().max(1).to_string()
     }

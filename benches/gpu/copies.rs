@@ -69,7 +69,7 @@ impl Ours {
         Ok(Self { device: pool.alloc_on(&stream, bytes)?, host, stream })
     }
 
-    /// The rates count only if the bytes arrived.
+    /// Checks that the bytes arrived. The rates mean nothing otherwise.
     fn check(&mut self) -> Result<()> {
         self.host.host_slice_mut::<u32>()?.fill(0);
         self.copy(Direction::ToHost)?;
@@ -92,7 +92,7 @@ impl Route for Ours {
     }
 }
 
-/// With memory of its own, as a program that does not use this crate would have.
+/// Copies by direct driver calls, between buffers that come from the driver and not from a pool.
 struct Bare<'a> {
     gpu: &'a Gpu,
     host: *mut c_void,

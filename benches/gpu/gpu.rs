@@ -9,11 +9,11 @@ use anyhow::Result;
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 
-/// While one exists, its primary context is current on the thread that opened it.
+/// The GPU's primary context stays current on the thread that opened this.
 pub struct Gpu {
     pub device: Device,
     pub cuda: &'static Library,
-    /// For the contenders' calls. Like the pool's streams, it does not wait for the legacy one.
+    /// The stream that every allocator uses. It is non-blocking, like the pool's streams.
     pub stream: CUstream,
 }
 
@@ -37,7 +37,7 @@ impl Gpu {
         self.cuda.has("accel_sim_controls")
     }
 
-    /// What all processes together hold, once the device is idle.
+    /// The device memory that all processes use, read once the device is idle.
     pub fn used_memory(&self) -> Result<u64> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the context is current, and the pointers are valid for the writes.
@@ -48,8 +48,8 @@ impl Gpu {
         Ok((total - free) as u64)
     }
 
-    /// Every figure that comes from the clock is printed through this, since the simulated
-    /// driver's say nothing of a GPU.
+    /// Formats a measured time or rate, and hides it on the simulated driver, whose timings say
+    /// nothing about a GPU.
     pub fn timing(&self, figure: f64, decimals: usize) -> String {
         if self.is_simulated() { "simulated".to_owned() } else { format!("{figure:.decimals$}") }
     }

@@ -37,10 +37,10 @@ struct Args {
     /// The time for everything. With too little, figures are of a trace's prefix, or are missing
     #[arg(long, default_value_t = 300)]
     seconds: u32,
-    /// Makes this the process of one contender.
+    /// Runs one allocator, as a child process of the benchmark.
     #[arg(long, hide = true)]
     play: Option<Contender>,
-    /// Cargo passes this when it means to measure, and not when it runs every target as a test.
+    /// `cargo bench` passes this flag, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
 }

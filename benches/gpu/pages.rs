@@ -1,4 +1,5 @@
-//! What `PoolBuilder::page_size` trades: small pages waste less, and large ones take fewer calls.
+//! The trade-off of `PoolBuilder::page_size`: small pages waste less, and large ones need fewer
+//! driver calls.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use crate::replay::{Replay, percentile_ns};
 
 const PAGES: [u64; 7] = [2 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB, 128 * MIB, 512 * MIB];
 const LIMIT: u64 = 4 * GIB;
-/// Whole pages of every size, so that each size moves the same bytes.
+/// A multiple of every page size, so that each size moves the same bytes.
 const BLOCK: u64 = 512 * MIB;
 const MAX_ROUNDS: usize = 5;
 const TIME_PER_SIZE: Duration = Duration::from_secs(1);
@@ -66,8 +67,8 @@ fn row(gpu: &Gpu, workload: &Workload, page: u64, budget: Budget) -> Result<Vec<
     Ok(row)
 }
 
-/// Fills a pool, frees every other block, and asks for all that in one piece. Returns the time
-/// per GiB of each step.
+/// Fills a pool, frees every other block, requests all the free memory as one block, and trims.
+/// Returns the time per GiB of growing, moving and trimming.
 fn grow_move_trim(gpu: &Gpu, page: u64) -> Result<[Duration; 3]> {
     let pool = Pool::builder().limit(LIMIT).page_size(page).build_on(&gpu.device)?;
     let mut blocks = Vec::new();

@@ -18,13 +18,13 @@ const WARM_TIME: Duration = Duration::from_millis(500);
 #[derive(Serialize, Deserialize)]
 pub struct Figures {
     pub trace: String,
-    /// Fewer than the trace has, if the cold pass ran out of time.
+    /// The calls played. This is less than the trace's length if the cold pass ran out of time.
     pub calls: usize,
     pub cold_ms: f64,
     pub mean_ns: f64,
     pub median_ns: f64,
     pub p99_ns: f64,
-    /// The median of timing nothing, which the two above include.
+    /// The median cost of reading the clock, which the two figures above include.
     pub timer_ns: f64,
     pub peak_bytes: u64,
 }
@@ -90,7 +90,7 @@ impl<'a, A: Allocator> Replay<'a, A> {
     }
 
     fn time_each_call(&mut self) -> Result<Vec<Duration>> {
-        // Written to now, so that no page fault falls between two calls.
+        // The vector is filled now, so that no page fault falls between two timed calls.
         let mut times = vec![Duration::MAX; self.calls()];
         for (&op, slot) in self.ops.iter().zip(&mut times) {
             *slot = time(|| self.step(op))?;
@@ -132,7 +132,7 @@ impl<'a, A: Allocator> Replay<'a, A> {
 
 impl<A: Allocator> Drop for Replay<'_, A> {
     fn drop(&mut self) {
-        // Blocks are left only after an error, which is the one to report.
+        // Blocks remain only after an earlier error, which is the one to report.
         _ = self.free_all();
     }
 }
@@ -159,7 +159,8 @@ pub fn measure<A: Allocator>(
     })
 }
 
-/// An allocator that keeps nothing holds the most at this point, and the others at the end.
+/// The calls up to the peak of live bytes. A non-caching allocator's memory peaks there, and a
+/// caching one's at the end of the trace.
 fn calls_until_peak(workload: &Workload) -> usize {
     let (mut sizes, mut live) = (vec![0; workload.slots], 0);
     let at_peak = |op: &Op| {

@@ -1,7 +1,7 @@
 //! Every allocator on every trace.
 //!
-//! Each contender has a process of its own, so that none sees another's memory and a crash costs
-//! only its own figures. It hands them over a line at a time.
+//! Each allocator runs in its own process, so that none sees another's memory and a crash loses
+//! only its own figures. The process reports its figures a line at a time.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -21,10 +21,10 @@ use crate::gpu::{Gpu, MIB};
 use crate::replay::{Figures, measure};
 
 const COLD_LIMIT: Duration = Duration::from_secs(4);
-/// It is never warm, so each of its three passes takes this long.
+/// `cuMemAlloc` caches nothing, so each of its three passes takes this long.
 const MEM_ALLOC_LIMIT: Duration = Duration::from_millis(700);
-/// A contender, or the compiler, may take this much of the time that is left. The two that the
-/// goal compares come first, and so get the most.
+/// The fraction of the remaining time that one allocator, or compiling the shim, may take. The pool
+/// and `cuMemAllocAsync` run first, and so get the most.
 const SHARE: f64 = 1. / 3.;
 
 /// The pool should be this many times as fast as `cuMemAllocAsync`.
@@ -39,10 +39,10 @@ pub fn abort_when_spent(budget: Budget, contender: Contender) {
     });
 }
 
-/// The work of a contender's process.
+/// The body of an allocator's child process.
 pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload], budget: Budget) -> Result<()> {
     let limit = match contender {
-        // So that the code for a prefix runs there too.
+        // A zero limit makes the simulated run cover the code for a truncated trace.
         Contender::MemAlloc if gpu.is_simulated() => Duration::ZERO,
         Contender::MemAlloc => MEM_ALLOC_LIMIT,
         _ => COLD_LIMIT,
@@ -50,7 +50,7 @@ pub fn play(gpu: &Gpu, contender: Contender, workloads: &[Workload], budget: Bud
     let torch = contender.torch_settings().map(|_| Torch::load()).transpose()?;
     let used_at_first = gpu.used_memory()?;
     for (workload, to_play) in workloads.iter().zip((1..=workloads.len() as u32).rev()) {
-        // A trace takes three passes, none slower than the cold one, and a little more.
+        // A trace takes three passes, none slower than the cold one, and the fourth share is slack.
         let limit = limit.min(budget.left() / to_play / 4);
         let left = gpu.used_memory()?.saturating_sub(used_at_first) / MIB;
         if left > 0 {
@@ -110,7 +110,7 @@ fn gather(gpu: &Gpu, contender: Contender, process: &mut Command) -> Result<Vec<
     let mut all = Vec::new();
     for line in BufReader::new(child.stdout.take().expect("it is piped")).lines() {
         let line = line?;
-        // The log then has the figures even if this process is stopped before its tables.
+        // The log keeps the figures even if this process is stopped before it prints its tables.
         if !gpu.is_simulated() {
             eprintln!("{contender}: {line}");
         }

@@ -23,12 +23,12 @@ struct Args {
     /// Leave out XLA and PyTorch, which take most of the time
     #[arg(long)]
     without_peers: bool,
-    /// Cargo passes this when it means to measure, and not when it runs every target as a test.
+    /// `cargo bench` passes this flag, and `cargo test --all-targets` does not.
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-/// What every section draws on.
+/// The inputs that all sections share.
 struct Bench {
     roster: Roster,
     traces: Traces,
@@ -40,7 +40,7 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let args = Args::parse();
-    // XLA would log its whole state at each request that fails, and greet us as it loads.
+    // XLA would otherwise log its whole state at each failed request, and a banner on loading.
     for (name, value) in [("TF_CPP_MIN_LOG_LEVEL", "3"), ("TF_ENABLE_ONEDNN_OPTS", "0")] {
         // SAFETY: there is no other thread yet.
         unsafe { std::env::set_var(name, value) };

@@ -24,13 +24,13 @@ impl Table {
         Some(Column(self.rows.iter().map(|(_, figures)| figures[index]).collect()))
     }
 
-    /// One column over another, row by row.
+    /// Divides one column by another, row by row.
     pub fn ratio(&self, over: impl Display, under: impl Display) -> Option<Column> {
         let (over, under) = (self.column(over)?, self.column(under)?);
         Some(Column(over.0.iter().zip(under.0).map(|(over, under)| over / under).collect()))
     }
 
-    /// Appends a column for the reader, if there is one.
+    /// Appends `column`, unless it is `None`.
     pub fn add_column(&mut self, name: &str, column: Option<&Column>) {
         let Some(Column(figures)) = column else { return };
         self.columns.push(name.to_owned());

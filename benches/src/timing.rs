@@ -1,4 +1,4 @@
-//! Timing on a machine that is doing other things too.
+//! Timing that tolerates other load on the machine.
 
 use std::time::{Duration, Instant};
 
@@ -7,23 +7,23 @@ use anyhow::Result;
 /// Rounds that are run first and not counted.
 const WARM_UP: usize = 2;
 
-/// One contender's times, in seconds, from the least.
+/// One contender's times, in seconds, in ascending order.
 pub struct Samples(Vec<f64>);
 
 impl Samples {
-    /// For one thread, where a disturbance can only add time.
+    /// The figure for one thread, where noise can only add time.
     pub fn first_decile(&self) -> f64 {
         self.0[self.0.len() / 10]
     }
 
-    /// For several threads, where the quickest rounds are those in which they happened not to meet.
+    /// The figure for several threads, whose quickest rounds are those with no contention.
     pub fn median(&self) -> f64 {
         self.0[self.0.len() / 2]
     }
 }
 
-/// Gives each contender one `turn` in each round, so that a slow spell falls on all alike. The
-/// order is drawn afresh for each round, so that none always inherits the same one's caches.
+/// Runs each contender's `turn` once per round, so that a slow period affects all alike. The order
+/// is shuffled for each round, so that no contender always inherits the same CPU cache contents.
 pub fn interleave<T>(
     contenders: &mut [T],
     rounds: usize,

@@ -8,7 +8,7 @@ use accel_device::{Trace, TraceEvent};
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 
-/// Traces from real GPUs. They are other people's, so the repository does not hold them.
+/// Traces that other people recorded on GPUs. The repository does not include them.
 pub const PUBLIC_TRACES: &str = "../shared/traces/public";
 
 /// Allocates `bytes` into `slot` or, if `bytes` is zero, frees what is there.
@@ -35,7 +35,7 @@ pub struct Workload {
     pub ops: Vec<Op>,
     pub slots: usize,
     pub peak_live: u64,
-    /// Only a training run has these.
+    /// The number of training steps, if the trace is of a training run.
     pub steps: Option<u32>,
 }
 
@@ -77,9 +77,9 @@ fn steps_in_header(text: &str) -> Option<u32> {
 }
 
 pub struct Traces {
-    /// The six of `benches/traces`.
+    /// The six traces in `benches/traces`.
     pub recorded: Vec<Workload>,
-    /// Those of [`PUBLIC_TRACES`], if that folder is there.
+    /// The traces in [`PUBLIC_TRACES`], if that folder exists.
     pub public: Vec<Workload>,
 }
 

@@ -19,7 +19,7 @@ MIB = 1 << 20
 
 
 def ask(question: str, attempt: Callable[[], object]) -> None:
-    """Prints the result, or the exception, which is as good an answer."""
+    """Prints the result or the exception. Either is an answer."""
     try:
         answer = repr(attempt())
     except Exception as error:  # noqa: BLE001
@@ -28,7 +28,7 @@ def ask(question: str, attempt: Callable[[], object]) -> None:
 
 
 def require_gpu(available: bool) -> None:
-    """Otherwise the same exception would pass for the answer to every question."""
+    """Exits if there is no GPU, whose exception would pass for the answer to every question."""
     if not available:
         sys.exit(f"{sys.argv[1]}: the framework sees no GPU")
 
@@ -72,7 +72,7 @@ def torch_cudnn(hooks: str) -> None:
     ask("a product that should be 64", multiply)
     ask("a convolution", partial(convolve, 32))
     torch.backends.cudnn.benchmark = True
-    # Another shape, or cuDNN's plan would come from the cache.
+    # A new shape, since cuDNN caches its plan for the old one.
     ask("a convolution with cudnn.benchmark", partial(convolve, 48))
     ask("memory_allocated", torch.cuda.memory_allocated)
     ask("empty_cache", torch.cuda.empty_cache)
@@ -110,7 +110,7 @@ def main() -> None:
         source = Path(__file__).with_name("hooks.c")
         subprocess.run(["cc", "-shared", "-fPIC", "-o", hooks, source, "-ldl"], check=True)
         PROBES[sys.argv[1]](hooks)
-    # The frameworks may abort as they clean up a ruined context.
+    # The frameworks may abort as they clean up a context with a sticky error.
     sys.stdout.flush()
     os._exit(0)
 

@@ -23,7 +23,7 @@ from dataclasses import asdict, dataclass
 MIB = 1 << 20
 LIMIT = 4096 * MIB
 VOCABULARY, WIDTH, HEADS, LAYERS = 8192, 512, 8, 4
-# Lengths that change from step to step are what fragments a pool.
+# Sequence lengths vary from step to step, which fragments a pool.
 LENGTHS = (96, 224, 160, 256, 128, 192)
 TIMED_BATCH, TIMED_ROUNDS = 16, 6
 ALLOCATORS = ("PyTorch", "PyTorch, expandable", "accel-device")
@@ -42,13 +42,13 @@ class Trial:
 @dataclass(frozen=True)
 class Outcome:
     losses: list[float]
-    # For each round through LENGTHS.
+    # One time for each round through LENGTHS.
     seconds: list[float]
     peak_reserved: int
 
 
 def set_up_allocator(trial: Trial) -> Callable[[], int]:
-    """Returns what reads the peak of reserved memory, having checked whose memory that is."""
+    """Checks that the trial's allocator is in use, and returns a reader of its peak memory."""
     import torch
 
     if trial.device == "cpu":
@@ -88,7 +88,7 @@ def train(trial: Trial) -> Outcome:
     loader = torch.cuda.Stream() if trial.device == "cuda" else None
 
     def load(length: int) -> torch.Tensor:
-        """Rows that count upwards. On a GPU they come in on a second stream, as from a loader."""
+        """Rows of rising tokens. On a GPU they arrive on a second stream, as from a loader."""
         rows = (torch.randint(64, (trial.batch, 1)) + torch.arange(length + 1)) % VOCABULARY
         if loader is None:
             return rows
@@ -154,7 +154,7 @@ def learn(trial: Trial) -> Outcome:
 
 
 def largest(fits: Callable[[int], bool], known: int, deadline: float) -> str:
-    """By bisection, so a batch that fits beyond one that does not may be missed."""
+    """Bisects, so it may miss a batch size that fits above one that does not."""
     low, slowest = known, 0.0
     high: int | None = None
     while high is None or high - low > 1:

@@ -1,4 +1,4 @@
-//! What machine and driver a [`Sim`] poses as.
+//! The builder, which chooses the machine and the driver that a [`Sim`] imitates.
 
 use std::{io, process};
 
@@ -53,8 +53,9 @@ impl Default for SimBuilder {
 }
 
 impl SimBuilder {
-    /// Takes a machine's figures and behaviour. [`gpus`](Self::gpus) and [`memory`](Self::memory)
-    /// override its figures, in either order. Default: [`Machine::H100`].
+    /// Imitates a machine's specifications and behaviour. [`gpus`](Self::gpus) and
+    /// [`memory`](Self::memory) override those, whichever is called first. Default:
+    /// [`Machine::H100`].
     ///
     /// ```
     /// use accel_device::sim::{Machine, Sim};
@@ -96,14 +97,15 @@ impl SimBuilder {
         self
     }
 
-    /// Makes `cuInit` fail with this status. With 34 every call does, as in the toolkit's stub.
+    /// Makes `cuInit` fail with this status. With 34 (`CUDA_ERROR_STUB_LIBRARY`) every call fails,
+    /// as in the toolkit's stub.
     pub fn init_error(mut self, code: u32) -> Self {
         self.init_error = code;
         self
     }
 
-    /// The compute mode of every GPU. In the exclusive mode, a GPU with
-    /// [foreign usage](Sim::set_foreign_usage) is taken.
+    /// The compute mode of every GPU. In the exclusive mode, a GPU with [foreign
+    /// usage](Sim::set_foreign_usage) refuses a context.
     pub fn compute_mode(mut self, mode: ComputeMode) -> Self {
         self.compute_mode = mode;
         self

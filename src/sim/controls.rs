@@ -52,7 +52,7 @@ pub(super) struct Controls {
 }
 
 impl Controls {
-    /// Loads the library for good: its users may outlive the simulator.
+    /// Loads the library and never unloads it, since its users may outlive the simulator.
     pub(super) fn load(file: &LibraryFile) -> io::Result<Self> {
         let path = CString::new(file.path().as_os_str().as_bytes())?;
         // SAFETY: the file is our own library, whose constructor only sets up its own state.
@@ -70,8 +70,8 @@ impl Controls {
 
     /// Whether this is the library that loading `libcuda.so` gives.
     pub(super) fn is_libcuda(&self) -> bool {
-        // SAFETY: nothing is loaded. A library that is found stays so, and if it has the symbol,
-        // that is a constant of this type.
+        // SAFETY: `RTLD_NOLOAD` loads nothing. A library that is found stays loaded, and its symbol
+        // of this name is a constant of this type.
         let found = unsafe {
             let library = libc::dlopen(LIBCUDA.as_ptr(), libc::RTLD_NOW | libc::RTLD_NOLOAD);
             let symbol = (!library.is_null()).then(|| libc::dlsym(library, CONTROLS.as_ptr()));

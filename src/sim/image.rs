@@ -52,7 +52,8 @@ impl Image {
         Ok(())
     }
 
-    /// The loader looks among the libraries that it has loaded before it looks for a file.
+    /// Sets the soname to `libcuda.so`. The loader matches loaded libraries by soname before it
+    /// searches for a file.
     pub(super) fn take_libcudas_name(&mut self) {
         let name = LIBCUDA.to_bytes_with_nul();
         let placeholder = self.find(b"libsimu.so\0").expect("the library has a name");
@@ -70,7 +71,7 @@ pub(super) struct Companion {
     contents: &'static [u8],
 }
 
-/// The driver fills it when it is loaded, and keeps it current.
+/// The driver writes this file when it is loaded, and keeps it up to date.
 pub(super) const MEMINFO: Companion = Companion { path: "proc/meminfo", contents: b"" };
 
 pub(super) const PTX_COMPILER: Companion = Companion {
@@ -78,7 +79,7 @@ pub(super) const PTX_COMPILER: Companion = Companion {
     contents: include_bytes!(concat!(env!("OUT_DIR"), "/ptx-compiler.so")),
 };
 
-/// An image on disk, deleted on drop. One that has companions shares a private folder with them.
+/// An image on disk, deleted on drop. If it has companion files, all share a private folder.
 pub(super) struct LibraryFile {
     path: PathBuf,
     folder: Option<PathBuf>,
@@ -111,7 +112,8 @@ impl LibraryFile {
         &self.path
     }
 
-    /// A root for a `System`. With no folder it is the file, under which there can be nothing.
+    /// The filesystem root for a `System`: the private folder or, without one, the library's file,
+    /// under which every path is absent.
     pub(super) fn root(&self) -> &Path {
         self.folder.as_ref().unwrap_or(&self.path)
     }

@@ -62,7 +62,7 @@ unsafe extern "C" fn run(stand_in: *mut c_void, raw: *const RawLaunch) -> bool {
     // SAFETY: as above.
     let (grid, block) = unsafe { ((*raw).grid, (*raw).block) };
     let mut launch = Launch { raw, stand_in, params, grid, block };
-    // The driver already knows of a `Fault`, since it raised it.
+    // The result is ignored: the driver has already recorded any `Fault`.
     panic::catch_unwind(AssertUnwindSafe(|| (stand_in.body)(&mut launch))).is_ok()
 }
 

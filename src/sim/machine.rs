@@ -4,12 +4,12 @@ const GIB: u64 = 1 << 30;
 
 /// A kind of machine, for [`SimBuilder::pose_as`](super::SimBuilder::pose_as).
 ///
-/// Each has what is known to surprise an allocator there. The [module's page](super#machines) has
-/// the details.
+/// Each imitates the behaviour that is known to break allocators on that machine. The [module's
+/// page](super#machines) has the details.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Machine {
-    /// An H100 in a cluster, whose pages can be made fit for InfiniBand and for other processes.
+    /// An H100 in a cluster. Its pages support GPUDirect RDMA and export to other processes.
     #[default]
     H100,
     /// Two RTX 4090s, which have neither peer access nor GPUDirect RDMA.
@@ -18,7 +18,7 @@ pub enum Machine {
     Gb10,
     /// A Grace Hopper. Its memory is a NUMA node, and much of that holds the page cache.
     Gh200,
-    /// An RTX 5090 under WSL 2, which finds the GPU full only in `cuMemSetAccess`.
+    /// An RTX 5090 under WSL 2, where a full GPU is reported only by `cuMemSetAccess`.
     Wsl,
     /// A Jetson AGX Orin. Its memory is the host's, and its addresses are scarce.
     Jetson,

@@ -56,8 +56,8 @@ impl Sim {
         self.file.path()
     }
 
-    /// A system that sees this driver and nothing else: no variable, no `/sys` and no `/proc`.
-    /// Only where the GPU's memory is the host's does it have a `/proc/meminfo`.
+    /// A system that sees only this driver, with no environment variable, `/sys` or `/proc`. A
+    /// machine whose GPU shares the host's memory also gets a `/proc/meminfo`.
     ///
     /// ```
     /// let sim = accel_device::sim::Sim::builder().gpus(2).memory(16 << 30).build()?;
@@ -116,7 +116,7 @@ impl Sim {
 
     /// The races and misuses so far, up to a thousand, one sentence each.
     ///
-    /// Queued work is run, to check it too, but still counts as not waited for.
+    /// This runs queued work in order to check it. That work still counts as pending.
     pub fn violations(&self) -> Vec<String> {
         self.controls.report(Report::Violations)
     }
@@ -172,8 +172,8 @@ impl Sim {
 /// For the tests of this workspace, and no part of the stable API.
 #[doc(hidden)]
 impl Sim {
-    /// How many calls were refused because a child made them that was forked after `cuInit`.
-    /// The parent sees its children's count.
+    /// How many calls were refused because they came from a child forked after `cuInit`. The count
+    /// is shared between the parent and its children.
     pub fn calls_after_fork(&self) -> u64 {
         self.controls.count(Counter::CallsAfterFork, 0)
     }

@@ -63,7 +63,7 @@ impl Tables {
 thread_local!(static TABLES: RefCell<Option<Tables>> = const { RefCell::new(None) });
 thread_local!(static CALL: RefCell<Option<Call>> = const { RefCell::new(None) });
 
-/// On these two architectures a variadic argument travels like a fixed one.
+/// On these two architectures a variadic argument is passed like a fixed one.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut u8) -> c_int {
     // SAFETY: the caller passes the request's payload, and errno is this thread's own.
@@ -166,7 +166,7 @@ fn page_table_payloads_are_in_the_drivers_order() {
     }
 }
 
-/// What came of partitioning `table` on a chip with `count` tables, and what the chip was sent.
+/// Partitions `table` on a chip with `count` tables. Returns the result and the requests sent.
 fn partition(count: u64, table: u32) -> (Result<(), NodeError>, Vec<[u64; 4]>) {
     TABLES.set(Some(Tables { count, ..Tables::default() }));
     let outcome = chip().partition_page_table(table, 1024);
@@ -176,7 +176,7 @@ fn partition(count: u64, table: u32) -> (Result<(), NodeError>, Vec<[u64; 4]>) {
 #[test]
 fn only_a_chip_with_two_page_tables_is_asked_to_partition_one() {
     assert_eq!(partition(2, 1), (Ok(()), vec![[1, 1024, 0, 0]]));
-    // v4 has one table. A kernel that does not tell, as gVisor does not, may have a v4 behind it.
+    // v4 has one table. A kernel that reports no count, such as gVisor, may also be running a v4.
     for count in [1, 3, 0] {
         let (outcome, sent) = partition(count, 0);
         assert!(outcome.is_err() && sent.is_empty(), "{count} tables: {sent:?}");

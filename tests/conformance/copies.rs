@@ -10,8 +10,8 @@ pub fn stall(rig: &Rig, stream: &Stream) -> Option<impl Sized + use<>> {
     stall_for(rig, &[stream], Duration::from_millis(50))
 }
 
-/// Loading a module may wait for the device, so one serves all of `streams`. Unloading it does
-/// wait, so it is handed back.
+/// Stalls each of `streams`. Loading a module may wait for the device, so one module serves them
+/// all. Unloading always waits, so the caller gets the module to keep.
 pub fn stall_for(rig: &Rig, streams: &[&Stream], time: Duration) -> Option<impl Sized + use<>> {
     let kernels = rig.kernels()?;
     streams.iter().for_each(|stream| kernels.stall(stream, time).unwrap());
@@ -88,7 +88,7 @@ pub fn pinned_copies_are_ordered_with_the_cpu(rig: &Rig) {
         (pinned.alloc(MIB).unwrap(), pool.alloc_on(&stream, MIB).unwrap());
     staging.host_slice_mut().unwrap().fill(1u32);
 
-    // The next check fails if this runs out, and another process can hold the driver up for long.
+    // The stall must outlast the next check, even if another process delays the driver.
     let _stalled = stall_for(rig, &[&stream], Duration::from_secs(2));
     stream.copy(&staging, &mut on_device).unwrap();
     assert_eq!(stream.record().unwrap().is_done().unwrap(), rig.device.cuda().is_none());

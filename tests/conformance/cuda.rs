@@ -1,4 +1,4 @@
-//! What only a GPU has: kernels, foreign handles and graphs.
+//! Features that only a GPU has: kernels, foreign handles and graphs.
 
 use std::sync::Arc;
 use std::{ptr, thread};
@@ -24,7 +24,8 @@ pub fn a_kernel_runs_on_pool_memory(rig: &Rig) {
 }
 
 pub fn bad_ptx_gives_the_compilers_log(rig: &Rig) {
-    // The header stays whole: a driver may refuse a bad one before its compiler writes any log.
+    // The PTX header is left valid: a driver may refuse a bad one before its compiler logs
+    // anything.
     match rig.device.load_ptx(&PTX.replace("ld.u32 word,", "ld.u32 {word,")) {
         Err(Error::Ptx { cause, log, .. }) => assert!(cause.code == 218 && !log.is_empty()),
         other => panic!("{other:?}"),
@@ -83,7 +84,7 @@ pub fn a_block_used_on_another_stream_waits_for_it(rig: &Rig) {
     home.fill(&mut input, 1u32).unwrap();
     other.wait(&home.record().unwrap()).unwrap();
 
-    // As a bare address, the input is out of the launch's sight.
+    // The input is passed as a raw address, so the launch does not track it.
     let _stalled = stall(rig, &other);
     let launch = kernels.add.launch([8, 1, 1], [256, 1, 1]).value(input.address());
     // SAFETY: the arguments match `add`, and the input is ordered by the wait and by `used_on`.
@@ -159,7 +160,7 @@ pub fn a_graph_keeps_its_memory(rig: &Rig) {
     let graph = Graph::capture(rig.driver(), &stream, || {
         let mut last = pool.alloc_on(&stream, 2 * MIB).unwrap();
         stream.copy(&input, &mut last).unwrap();
-        // More in all than the limit, so the capture must reuse what it frees.
+        // The blocks add up to more than the limit, so the capture must reuse what it frees.
         for _ in 0..20 {
             let mut next = pool.alloc_on(&stream, 2 * MIB).unwrap();
             kernels.add(&stream, &last, &mut next, 1).unwrap();

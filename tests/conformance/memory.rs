@@ -86,7 +86,7 @@ pub fn preallocation_takes_the_limit_once(rig: &Rig) {
     assert_intact(&pool, &blocks);
 }
 
-/// On a source of regions, this means giving the empty ones back.
+/// With a source of regions, the pool must release the empty regions to do this.
 pub fn free_memory_serves_one_large_block(rig: &Rig) {
     let pool = rig.pool(64 * MIB);
     drop(fill_up(&pool, 2 * MIB));

@@ -20,7 +20,8 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-/// `meanwhile` may be refused with [`Error::Capturing`], and `forked` joins each capture.
+/// Repeats `meanwhile` during captures, which must all succeed. `meanwhile` may fail with
+/// [`Error::Capturing`]. The stream `forked` joins each capture.
 fn captures_survive(
     rig: &Rig,
     stream: &Stream,
@@ -52,7 +53,8 @@ fn with_pool(test: impl FnOnce(&Rig, &Pool)) {
     let sim = Sim::new();
     let rig = Rig::on(&sim, true);
     test(&rig, &rig.pool(GIB));
-    // A stream that joins and leaves between two calls is found out by a harmless, failing query.
+    // If a stream joins a capture between two driver calls, the pool learns that from a failed
+    // query. The simulator reports the query, but it is harmless.
     let mut violations = sim.violations();
     violations.retain(|line| !line.contains("cuEventQuery: the event was recorded in a capture"));
     assert_eq!(violations, [""; 0]);

@@ -1,4 +1,4 @@
-//! Races, failing driver calls and ruined contexts.
+//! Races, failing driver calls and sticky errors.
 
 use std::{ptr, thread};
 
@@ -43,7 +43,7 @@ fn fail_each_call(maps_pages: bool, threads: u64, steps: usize) {
         }
         assert_eq!(sim.violations(), [""; 0], "{case}");
         assert_eq!(sim.used_memory(0), 0, "{case}");
-        // A stream or an event whose destruction was refused is all that can be left.
+        // Only a stream or an event whose destroy call was made to fail may leak.
         let leaks = sim.leaks();
         assert!(leaks.len() <= leaks_before + 1, "{case}: {leaks:?}");
         assert!(
@@ -114,8 +114,8 @@ fn a_failed_upload_or_download_has_ended() {
         });
         assert!(failures.sum::<usize>() > 20);
     }
-    // During a capture, only the wait behind the copy makes this call. The second failure then
-    // strikes the wait that stands in for it.
+    // During a capture, only the wait after the copy makes this call. The second failure then hits
+    // the fallback for that wait.
     let _capture = other.begin_capture(&other.default_stream()).unwrap();
     for call in 1..80 {
         let fail_two = || {
@@ -142,7 +142,7 @@ fn a_pool_that_fails_to_start_leaves_nothing() {
     });
 }
 
-/// The other tests' silence means something only if the detector sees what the fences prevent.
+/// The control for the other tests: with waits disabled, the race detector must report races.
 #[test]
 fn without_its_fences_the_pool_is_caught() {
     fn violations(ignore_waits: bool, reuse: fn(&Pool)) -> String {
@@ -171,7 +171,7 @@ fn after_a_sticky_error_calls_ask_for_a_restart_and_drops_are_quiet() {
     let (stream, mut block) = (pool.create_stream().unwrap(), pool.alloc(MIB).unwrap());
     let launch =
         kernels.add.launch([1; 3], [1; 3]).value(8u64).writes(&mut block).value(4u64).value(0u32);
-    // SAFETY: the stray read is the point, and the simulated driver contains it.
+    // SAFETY: the out-of-bounds read is deliberate, and the simulated driver catches it.
     unsafe { launch.run(&stream) }.unwrap();
 
     assert!(

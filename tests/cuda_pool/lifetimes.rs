@@ -1,4 +1,4 @@
-//! Drops in every order, on other threads, in a forked child and at exit.
+//! Dropping objects in every order, on other threads, in a forked child and at exit.
 
 use std::thread;
 

@@ -15,7 +15,7 @@ fn unlimited(rig: &Rig) -> Pool {
     rig.builder().build_on(&rig.device).unwrap()
 }
 
-/// Whether the page at the block's end is fit for RDMA, and for export as a descriptor.
+/// Whether the block's last page supports RDMA, and export as a file descriptor.
 fn page_flags(rig: &Rig, block: &Allocation) -> (bool, bool) {
     let (cuda, mut handle, mut page) = (rig.driver(), 0, cu::CUmemAllocationProp::default());
     let last_byte = ptr::without_provenance_mut((block.address() + block.len() - 1) as usize);
@@ -83,7 +83,7 @@ fn an_integrated_gpu_leaves_the_host_a_margin() {
                 let report = out_of_memory(pool.alloc(total - 20 * GIB));
                 assert_eq!((report.device_free, pool.stats().peak_reserved), (Some(spare), 0));
 
-                // More than the driver calls free, since that leaves out the page cache.
+                // The request exceeds the driver's free figure, which leaves out the page cache.
                 drop(pool.alloc(spare - GIB).unwrap());
                 let blocks = Vec::from_iter(std::iter::from_fn(|| pool.alloc(16 * MIB).ok()));
                 assert!((spare - 64 * MIB..=spare).contains(&(16 * MIB * blocks.len() as u64)));
@@ -110,7 +110,7 @@ fn a_full_gpu_under_wsl_moves_pages_and_then_is_out_of_memory() {
         let mut blocks = Vec::from_iter((0..64).map(|_| pool.alloc(64 * MIB).ok()));
         out_of_memory(pool.alloc(64 * MIB));
         blocks.iter_mut().step_by(2).for_each(|block| *block = None);
-        // Too few pages for the pool to ask first whether they are there.
+        // The request is too small for the pool to check the free memory first.
         let _block = pool.alloc(128 * MIB).unwrap();
         assert!(pool.stats().pages_moved > 0);
     });
@@ -123,7 +123,7 @@ fn a_jetson_keeps_addresses_for_others() {
         let _blocks = pools.each_ref().map(|pool| pool.alloc(MIB).unwrap());
         assert_eq!((sim.calls_to("cuMemAddressReserve"), sim.calls_to("cuMemAlloc")), (4, 0));
 
-        // What is left would not hold this pool's limit.
+        // The remaining addresses would not cover this pool's limit.
         let _block = unlimited(rig).alloc(20 * GIB).unwrap();
         assert_eq!(sim.calls_to("cuMemAlloc"), 1);
     });
@@ -147,7 +147,7 @@ fn a_green_contexts_stream_is_opaque_on_its_own_gpu_only() {
         let (cuda, pool) = (rig.driver(), rig.pool(2 * MIB));
         let green = Green::new(cuda, 0);
         let raw = green.stream();
-        // As in CUDA 12.
+        // CUDA 12 fails this call on a green context's stream.
         sim.fail_function("cuStreamGetCtx", NOT_SUPPORTED);
         // SAFETY: the stream is live during the call, and an opaque one is never used.
         let borrow = |pool| unsafe { Stream::from_raw(pool, raw.cast(), ()) };
@@ -172,7 +172,7 @@ fn a_green_contexts_stream_is_opaque_on_its_own_gpu_only() {
     });
 }
 
-/// A library's name holds for the whole process, so no other test here may pose as GKE.
+/// A loaded soname is visible to the whole process, so no other test here may pose as GKE.
 #[test]
 fn ptx_loads_on_gke() {
     simulated_as(Machine::Gke, true, |rig, _| assert!(rig.kernels().is_some()));

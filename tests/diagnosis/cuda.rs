@@ -1,4 +1,4 @@
-//! The rules that CUDA's findings follow, beyond any one report.
+//! General rules of CUDA's findings. `cuda_reports.rs` has the cases from bug reports.
 
 use std::time::Duration;
 

@@ -56,7 +56,7 @@ impl GpuHost {
         self.machine.write("/proc/devices", "Character devices:");
     }
 
-    /// Shows the real processes of this moment in the made-up `/proc`.
+    /// Adds the currently running processes to the made-up `/proc`.
     pub fn show_processes(&self) {
         for entry in fs::read_dir("/proc").unwrap().map(Result::unwrap) {
             _ = symlink(entry.path(), self.machine.path("/proc").join(entry.file_name()));
@@ -67,7 +67,8 @@ impl GpuHost {
         self.machine.builder(variables).nvml_library(self.nvml.path()).build()
     }
 
-    /// The diagnosis of a fault that the host shows. Every way of asking must name the same causes.
+    /// Diagnoses a fault that is visible on the host, and checks that every API names the same
+    /// causes.
     #[track_caller]
     pub fn explain(&self, variables: &[(&str, &str)]) -> Vec<Finding> {
         let causes = |findings: &[Finding]| {

@@ -1,4 +1,4 @@
-//! Running part of a test with fewer rights or less company, whoever runs the tests.
+//! Running part of a test with fewer privileges or in its own process, even as root.
 
 use std::process::Command;
 use std::{env, thread};
@@ -43,8 +43,8 @@ pub fn blocked<T: Send>(body: impl FnOnce() -> T + Send) -> T {
     })
 }
 
-/// Runs the calling test again in a process of its own. A child that is forked while another test
-/// loads a library inherits a loader that is in mid-step.
+/// Reruns the calling test in its own process. A child that is forked while another test loads a
+/// library would inherit the dynamic loader in an inconsistent state.
 pub fn alone(body: impl FnOnce()) {
     if env::var_os("ACCEL_ALONE").is_some() {
         return body();

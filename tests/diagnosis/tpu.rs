@@ -1,4 +1,4 @@
-//! The rules that TPU findings follow, beyond any one report.
+//! General rules of TPU findings. `tpu_reports.rs` has the cases from bug reports.
 
 use std::ffi::CString;
 use std::fs::File;

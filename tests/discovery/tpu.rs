@@ -79,7 +79,7 @@ fn look_alikes_are_not_tpus() {
     machine.pci("0000:00:01.0", 0x1da3, 0x1020).accel("habanalabs", "/dev/accel/accel0");
     machine.pci("0000:00:02.0", 0x1ac1, 0x089a).driver("apex");
     machine.pci("0000:00:03.0", NVIDIA, V5E).vfio(0);
-    // Google's network card as DPDK binds it, and TPU functions that are not for runtimes.
+    // Google's network card bound as DPDK binds it, and TPU PCI functions that runtimes do not use.
     machine.pci("0000:00:04.0", GOOGLE, 0x0042).vfio(1);
     machine.pci("0000:00:05.0", GOOGLE, 0x006e).vfio(2);
     machine.pci("0000:00:06.0", GOOGLE, 0x0075).vfio(3);

@@ -31,7 +31,7 @@ fn several_chips_are_taken_all_or_not_at_all() {
     drop(claim);
 
     fs::remove_file(host.path("/dev/vfio/2")).unwrap();
-    // Waiting cannot bring a node back, so the deadline is not waited for.
+    // A missing node fails the claim at once, without waiting for the deadline.
     let error = refused(Claim::all(&chips, Some(Instant::now() + Duration::from_secs(3600))));
     assert_eq!((error.refusal(), error.device()), (Refusal::Missing, Some(chips[0].id())));
     drop(chips[1].claim().unwrap());

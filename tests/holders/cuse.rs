@@ -14,7 +14,7 @@ const HEADER: usize = 40;
 
 #[derive(Default)]
 pub struct Chip {
-    /// What an open for writing fails with, and what one for reading does. 0 is success.
+    /// The errno of an open for writing, and of one for reading. 0 is success.
     pub write_errno: i32,
     pub read_errno: i32,
     pub resets: u32,
@@ -56,7 +56,7 @@ impl Chip {
                 self.resets += 1;
                 fail_with(self.write_errno)?;
                 self.writers += 1;
-                // The handle, which comes back with the release, marks a writer.
+                // The file handle marks a writer, and the kernel passes it back on release.
                 Ok(words(&[1, 0, 0, 0]))
             }
             RELEASE => {

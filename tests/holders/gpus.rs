@@ -12,7 +12,7 @@ use fixtures::host::{assert_notes, holds, host};
 use fixtures::machine::Machine;
 use fixtures::nvml::Nvml;
 
-/// Above the kernel's highest.
+/// A pid above the kernel's maximum.
 const NO_PID: u32 = 5_000_000;
 
 struct Gpu {
@@ -28,7 +28,7 @@ impl Gpu {
         gpu
     }
 
-    /// The real `/proc`'s entries as of now, beside the driver's made-up one.
+    /// Finds the holders, with a snapshot of the real `/proc` beside the driver's made-up entry.
     fn holders(&self, report: &str) -> Holders {
         let proc = self.host.path("/proc");
         std::fs::remove_dir_all(&proc).unwrap();

@@ -10,7 +10,8 @@ use fixtures::host::{accel_host, lock_holders, pids, refused, vfio_host};
 
 use crate::root::run;
 
-/// libtpu would otherwise call a cloud's metadata server, and we would cover the real `/dev`.
+/// Requires the private namespaces. Outside them libtpu would call a cloud's metadata server, and
+/// the tests would mount over the real `/dev`.
 fn isolated(variable: &str) -> OsString {
     let value = env::var_os("ACCEL_ISOLATED").and(env::var_os(variable));
     value.expect("run `cargo xtask tpu-check` instead")

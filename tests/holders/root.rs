@@ -70,7 +70,8 @@ fn another_users_lock_is_named() {
 #[test]
 #[ignore = "needs root"]
 fn a_device_is_found_through_any_node_with_its_number() {
-    // The one device that every machine can map. Sharing it would map other memory instead.
+    // /dev/zero is the one device that every machine can map. A shared mapping of it would be
+    // anonymous memory, and not the device.
     const ZERO: u32 = 5;
     let host = accel_host();
     let (node, other) = (host.path("/dev/accel0"), host.path("/container/dev/chip"));
@@ -83,7 +84,7 @@ fn a_device_is_found_through_any_node_with_its_number() {
     let of_node = holds(&holders_of(&node));
     assert!(of_node.contains(&(reader.pid, vec![Descriptor])), "{of_node:?}");
     assert!(of_node.contains(&(mapper.pid, vec![Mapping])), "{of_node:?}");
-    // Asked by path, a TPU's node is still judged as a TPU's.
+    // A TPU's node follows the TPU's rules even when the query names it by path.
     let of_chip = pids(&host.system(&[]).holders([Path::new("/dev/accel0")]).unwrap()[0]);
     assert!(of_chip.contains(&writer.pid) && !of_chip.contains(&reader.pid), "{of_chip:?}");
 }
@@ -111,7 +112,7 @@ fn a_descriptor_on_a_hung_mount_does_not_hang_the_scan() {
     // SAFETY: each pointer is to a C string.
     assert_eq!(unsafe { libc::mount(kind, at.as_ptr(), kind, 0, options.as_ptr().cast()) }, 0);
 
-    // The server answers the greeting, and nothing after it.
+    // The FUSE server answers INIT and then hangs.
     let mut request = vec![0; 1 << 17];
     assert!(fuse.read(&mut request).unwrap() > 16);
     let greeting =

@@ -15,15 +15,15 @@ pub struct Checked(Arc<Mutex<Books>>);
 #[derive(Default)]
 pub struct Books {
     pub maps_pages: bool,
-    /// What the device has for us.
+    /// The device memory that the source can hand out.
     pub memory: u64,
-    /// The largest reservation of bare addresses that it grants.
+    /// The largest address reservation that the source grants.
     pub most_addresses: u64,
     /// The call that will fail, counted from 1.
     pub failing_call: u32,
     pub regions: BTreeMap<u64, u64>,
     pub pages: BTreeSet<u64>,
-    /// Regions are neighbours, and their pages are not aligned, as a driver's may be.
+    /// Regions are adjacent and not page-aligned, as a driver's may be.
     next_offset: u64,
 }
 

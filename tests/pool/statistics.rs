@@ -1,4 +1,4 @@
-//! The peak, under threads.
+//! The peak statistic, with several threads.
 
 use std::sync::Mutex;
 use std::thread;
@@ -6,7 +6,7 @@ use std::thread;
 use accel_device::{DryRun, Pool};
 use fixtures::MIB;
 
-/// Summing each stream's own peak would give four times the truth.
+/// The sum of each stream's own peak would be four times the true peak.
 #[test]
 fn the_peak_counts_only_blocks_that_were_live_together() {
     let pool = Pool::builder().build(DryRun::new()).unwrap();

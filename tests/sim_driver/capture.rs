@@ -149,7 +149,7 @@ fn a_capture_names_its_graph_before_it_ends() {
     ok!(rig, cuStreamEndCapture(stream, &mut graph));
     assert_eq!(graph, early);
 
-    // A graph that the device launches cannot free its memory at a launch.
+    // The device-launch flag cannot be combined with auto-free on launch.
     let (auto_free, device_launch) = (1, 4);
     let both = auto_free | device_launch;
     assert_eq!(status!(rig, cuGraphInstantiateWithFlags(&mut ptr::null_mut(), graph, both)), 1);

@@ -151,7 +151,7 @@ fn a_jetson_has_few_addresses_or_none() {
     rig.assert_clean();
 }
 
-/// A soname holds for the whole process, so no other test of this program may load the compiler.
+/// A loaded soname is visible to the whole process, so no other test here may load the compiler.
 #[test]
 fn on_gke_ptx_loads_only_once_the_compiler_has_been_loaded_by_its_path() {
     let rig = posing_as(Machine::Gke);

@@ -1,4 +1,4 @@
-//! Each rule of the simulated driver fires, seen through the raw bindings.
+//! Tests of each rule that the simulated driver enforces, through the raw bindings.
 
 #![cfg(target_os = "linux")]
 

@@ -1,4 +1,4 @@
-//! `CUDA_VISIBLE_DEVICES`, which only another process than the simulator's own obeys.
+//! `CUDA_VISIBLE_DEVICES`, which the simulator obeys except in the process that built it.
 
 use std::env;
 

@@ -40,7 +40,7 @@ pub fn run(rig: &Rig, load: Load) {
         blocks: Mutex::default(),
     };
     let mut last = churn.patterns.lane(&churn.pool);
-    // All are made first, since a full pool would have no room for a late thread's tallies.
+    // The lanes are created first, since a full pool would have no room for a late one's counter.
     let lanes = |_| [(); STREAMS_EACH].map(|()| churn.patterns.lane(&churn.pool));
     let lanes: Vec<_> = (0..THREADS).map(lanes).collect();
     let checked: u64 = thread::scope(|scope| {
@@ -68,7 +68,7 @@ impl Churn {
             (0..).take_while(|&step| step < self.load.steps || start.elapsed() < self.load.time)
         {
             let lane = &mut lanes[rng.usize(..STREAMS_EACH)];
-            // Work that is still queued when its block is dropped is what needs the fences.
+            // Dropping a block while its work is queued exercises the fences.
             if rng.u32(..8) == 0 {
                 self.kernels.stall(&lane.stream, Duration::from_micros(rng.u64(..1000))).unwrap();
             }

@@ -15,7 +15,7 @@ use fixtures::rig::Rig;
 use churn::Load;
 use patterns::Patterns;
 
-/// Without this, kernels that did nothing would pass the other tests.
+/// The control: without this test, kernels that did nothing would pass the others.
 fn count_damage(rig: &Rig) {
     let (pool, patterns) = (rig.pool(16 * MIB), Patterns::load(&rig.device));
     let mut lane = patterns.lane(&pool);

@@ -29,7 +29,7 @@ impl Patterns {
     }
 }
 
-/// A stream, and its count of the wrong words that it has met.
+/// A stream, and a device counter of the wrong words that its kernels have found.
 pub struct Lane<'a> {
     patterns: &'a Patterns,
     pub stream: Stream,

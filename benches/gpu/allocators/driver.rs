@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Allocator;
 use crate::gpu::Gpu;
 
-/// An address that only its allocator can make, and that freeing uses up.
+/// A block's address. Only its allocator creates one, and freeing consumes it.
 pub struct Owned(CUdeviceptr);
 
 pub struct MemAlloc<'a>(pub &'a Gpu);
@@ -35,8 +35,8 @@ pub struct MemAllocAsync<'a> {
 }
 
 impl<'a> MemAllocAsync<'a> {
-    /// By default the driver's pool gives its memory back at each synchronisation, which nobody
-    /// who cares for speed leaves so. The setting is this process's alone.
+    /// Raises the release threshold, as tuned programs do: by default the driver's pool releases
+    /// its memory at each synchronisation. The setting affects only this process.
     pub fn tuned(gpu: &'a Gpu) -> Result<Self> {
         let (mut pool, mut keep) = (ptr::null_mut(), u64::MAX);
         // SAFETY: the pointers are valid, and the threshold is a `u64`.
@@ -70,8 +70,8 @@ impl Allocator for MemAllocAsync<'_> {
 impl Drop for MemAllocAsync<'_> {
     fn drop(&mut self) {
         let cuda = self.gpu.cuda;
-        // SAFETY: the context is current, and the default pool lasts as long.
-        // A failure shows when the next replay finds the memory still in use.
+        // SAFETY: the context is current, and the default pool lives as long as the context. A
+        // failure shows when the next replay finds the memory still in use.
         _ = unsafe { cuda.cuCtxSynchronize().and_then(|()| cuda.cuMemPoolTrimTo(self.pool, 0)) };
     }
 }

@@ -62,7 +62,8 @@ pub struct Ours {
 impl Ours {
     pub fn new(gpu: &Gpu, settings: PoolBuilder) -> Result<Self> {
         let pool = settings.build_on(&gpu.device)?;
-        // A new stream's time and device memory would count against the pool alone.
+        // The pool borrows the shared stream: a new one would cost it time and device memory that
+        // the other allocators do not pay.
         // SAFETY: the stream is of this GPU's primary context, and is never destroyed.
         Ok(Self { stream: unsafe { Stream::from_raw(&pool, gpu.stream.cast(), ()) }?, pool })
     }

@@ -16,7 +16,7 @@ use crate::budget::Budget;
 /// Tells a contender's process where the compiled shim is.
 const SHIM_VARIABLE: &str = "ACCEL_BENCH_TORCH_SHIM";
 
-/// Importing it would take seconds.
+/// Finds PyTorch without importing it, which would take seconds.
 const FIND_TORCH: &str = "from importlib import metadata, util
 print(util.find_spec('torch').submodule_search_locations[0], metadata.version('torch'), sep='\\n')";
 
@@ -75,7 +75,7 @@ fn include_folders(torch: &Path) -> impl Iterator<Item = PathBuf> {
         Some(torch.join("../nvidia/cu13")),
         Some(torch.join("../nvidia/cuda_runtime")),
     ];
-    // Naming the compiler's own folder again would break its search order.
+    // Passing the compiler's default folder again would break its search order.
     let is_useful = |folder: &PathBuf| folder != Path::new("/usr/include");
     (roots.into_iter().flatten())
         .filter_map(|root| root.join("include").canonicalize().ok())

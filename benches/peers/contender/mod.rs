@@ -1,4 +1,4 @@
-//! The allocators under test, behind one interface that is crossed once for a whole pass.
+//! The allocators under test, behind one interface. A whole pass costs one dynamic call.
 
 mod ours;
 mod peer;
@@ -11,7 +11,7 @@ use harness::workload::{Op, Workload};
 pub use ours::Ours;
 use peer::Shim;
 
-/// The limit, wherever the limit is not what is being measured.
+/// The limit in every section that does not measure the limit itself.
 pub const ROOMY: u64 = 80 << 30;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,14 +42,14 @@ pub trait Allocator {
     /// A caller with room for `slots` live blocks, on the default stream.
     fn player(&self, slots: usize) -> Box<dyn Player + '_>;
 
-    /// The same on a new stream, if the allocator keeps streams apart.
+    /// Like `player`, but on a new stream if the allocator has streams.
     fn player_on_own_stream(&self, slots: usize) -> Result<Box<dyn Player + '_>> {
         Ok(self.player(slots))
     }
 
     fn usage(&self) -> Usage;
 
-    /// Forgets what earlier workloads left. Opening XLA anew would take seconds.
+    /// Clears the state that earlier workloads left. Reopening XLA's allocator would take seconds.
     fn reset(&mut self) -> Result<()>;
 
     fn play_once(&self, workload: &Workload) -> Result<()> {
@@ -65,7 +65,7 @@ pub trait Player: Send {
     fn play(&mut self, ops: &[Op]) -> Result<()>;
 }
 
-/// What an allocator has asked of its device.
+/// The memory that an allocator has requested from its device.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Usage {
@@ -105,7 +105,7 @@ impl Roster {
         }
     }
 
-    /// Those of `wanted` that can run.
+    /// The contenders in `wanted` that are installed.
     pub fn present(&self, wanted: &[Contender]) -> Vec<Contender> {
         let can_run = |&it: &Contender| it == Contender::Pool || self.shim_and_mode(it).is_some();
         wanted.iter().copied().filter(can_run).collect()

@@ -89,8 +89,8 @@ struct Caller<'a> {
 impl Player for Caller<'_> {
     fn play(&mut self, ops: &[Op]) -> Result<()> {
         let (Peer { shim, handle }, slots) = (self.peer, self.addresses.as_mut_ptr());
-        // SAFETY: the handle is open, and each section makes its players for the slots that its
-        // operations name. A check here would be timed against the peer.
+        // SAFETY: the handle is open, and each section gives its players enough slots for their
+        // operations. A bounds check here would add to the peer's time.
         ensure!(unsafe { (shim.play)(*handle, ops.as_ptr(), ops.len(), slots) }, Exhausted);
         Ok(())
     }

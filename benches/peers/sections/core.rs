@@ -13,7 +13,7 @@ use crate::Bench;
 use crate::contender::{Exhausted, ROOMY};
 
 const ROUNDS: usize = 100;
-/// offset-allocator's sizes have 32 bits, so it counts in these.
+/// offset-allocator's sizes have 32 bits, so it counts in units of this many bytes.
 const UNIT: u64 = 256;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {

@@ -15,7 +15,7 @@ const BLOCKS: u64 = 1000;
 pub fn run(report: &mut Report) -> Result<()> {
     let peak = "Peak heap";
     let mut table = Table::new("Size of a block", [peak]);
-    // The last fills the pool, so every page is on the books.
+    // The last size fills the pool, so the pool tracks every page.
     for bytes in [4 << 10, 1 << 20, ROOMY / BLOCKS / 256 * 256] {
         HEAP.set(Heap::default());
         let pool = Pool::builder().limit(ROOMY).build(DryRun::new())?;

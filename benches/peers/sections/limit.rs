@@ -1,4 +1,4 @@
-//! How little memory a trace can run in, and what running that tight costs.
+//! The smallest limit under which a trace completes, and the page moves that a tight limit costs.
 
 use anyhow::{Result, ensure};
 use harness::report::Target::{AtMost, Under};
@@ -9,7 +9,7 @@ use crate::Bench;
 use crate::contender::Contender::{self, Pool, Torch, TorchExpandable, Xla, XlaAlwaysSplit};
 use crate::contender::{Allocator, Exhausted, Ours};
 
-/// The search tries limits that are whole numbers of these parts of the peak.
+/// The search steps through limits in units of peak live bytes divided by this.
 const PARTS: u64 = 2000;
 
 pub fn smallest(bench: &Bench, report: &mut Report) -> Result<()> {

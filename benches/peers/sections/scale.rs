@@ -25,7 +25,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     for live in [1_000, 10_000, 100_000, 1_000_000] {
         blocks.push(live, churn(&mut allocators, live)?);
     }
-    // One on each side of the sizes that an allocator may treat as small.
+    // Allocators may treat small blocks specially, so one size is small and the other large.
     let mut holes = Table::new("Size of a hole", &contenders);
     for bytes in [4 << 10, 256 << 10] {
         holes.push(accel_device::ByteSize(bytes), equal_holes(&mut allocators, bytes)?);

@@ -17,7 +17,7 @@ use crate::contender::{Allocator, Player};
 const CORES: usize = 2;
 const CROWD: usize = 16;
 
-/// Players that run at the same time, a thread to each.
+/// Players that run at the same time, each on its own thread.
 type Team<'a> = Vec<Box<dyn Player + 'a>>;
 
 pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
@@ -44,7 +44,7 @@ fn pair(
             (0..threads).map(|_| allocator.player_on_own_stream(trace.slots)).collect()
         });
         let mut teams = teams.collect::<Result<Vec<Team>>>()?;
-        // Threads that share nothing show how much of a second core the machine really gives.
+        // The control: threads with a pool each show how much of a second core the machine gives.
         let control = unshared[1..].iter().map(|pool| pool.player_on_own_stream(trace.slots));
         teams.push(control.collect::<Result<_>>()?);
         table.push(&trace.name, throughputs(&mut teams, &trace.ops, 500_000, 11)?);
@@ -67,7 +67,7 @@ fn crowd(
     let mut table = Table::new("Trace", names);
     for Workload { name, ops, slots, .. } in &bench.traces.recorded {
         allocators.iter_mut().try_for_each(|allocator| allocator.reset())?;
-        // Sixteen whole models would not fit.
+        // Sizes are divided by the thread count, since sixteen whole models would not fit.
         let shrink = |op: &Op| Op { bytes: op.bytes.div_ceil(CROWD as u64), ..*op };
         let ops: Vec<Op> = ops.iter().map(shrink).collect();
         let teams = allocators.iter().map(|it| (0..CROWD).map(|_| it.player(*slots)).collect());

@@ -23,7 +23,7 @@ Ledger ledgers[fake::kDevices];
 int current_device;
 cudaError_t last_error;
 uint64_t next_address = uint64_t{1} << 57;
-// By address, which also serves as the handle.
+// Keyed by address, which also serves as the handle.
 std::unordered_map<uint64_t, Memory> memories;
 
 uint64_t reserve(uint64_t bytes) {
@@ -120,7 +120,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
     *properties = {};
     properties->major = 9;
-    // This sizes a segment's addresses, and is read once. The ledger enforces the limit.
+    // PyTorch reads this once, to size a segment's address range. The ledger enforces the limit.
     properties->totalGlobalMem = uint64_t{1} << 40;
     return cudaSuccess;
 }

@@ -11,13 +11,13 @@ struct Op {
     uint32_t slot;
 };
 
-// What an allocator has asked of its device.
+// The memory that an allocator has requested from its device.
 struct Usage {
     uint64_t peak_reserved;
     uint64_t handles;
 };
 
-// A device on which only the total of bytes counts, and calls cost nothing.
+// The accounting of a fake device, which is full only when the total of bytes reaches its limit.
 struct Ledger {
     uint64_t limit = 0;
     uint64_t reserved = 0;
@@ -53,7 +53,7 @@ bool play(const Op* ops, size_t count, void** slots, Allocate allocate, Free fre
 struct Peer;
 
 extern "C" {
-// Each library has its own modes. Returns null if it cannot serve.
+// `mode` is specific to each library. Returns null if the allocator cannot be opened.
 Peer* peer_open(uint32_t mode, uint64_t limit);
 bool peer_play(Peer* peer, const Op* ops, size_t count, void** slots);
 Usage peer_usage(const Peer* peer);

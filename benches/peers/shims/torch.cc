@@ -32,7 +32,7 @@ Peer peers[fake::kDevices] = {{kDefault}, {kExpandable}};
 const Peer* active = nullptr;
 
 void initialize() {
-    // It warns of each page that it cannot map, which the search for a limit provokes.
+    // PyTorch warns of each page that it cannot map, and the search for a limit causes many.
     FLAGS_caffe2_log_level = c10::GLOG_ERROR;
     c10::cuda::_internal::setHasPrimaryContext([](c10::DeviceIndex) { return true; });
     caching::init(fake::kDevices);

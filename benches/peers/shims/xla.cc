@@ -36,7 +36,7 @@ tsl::BFCAllocator::Options options_for(uint32_t mode, uint64_t limit) {
     options.allow_growth = mode == kGrowing;
     // Otherwise a request that fails sleeps for ten seconds first.
     options.allow_retry_on_failure = false;
-    // A share of the limit. It must not round to zero bytes, on which XLA aborts.
+    // The fraction is of the limit. It must not round to zero bytes, on which XLA aborts.
     if (mode == kAlwaysSplit) options.fragmentation_fraction = (kAlignment + 0.5) / limit;
     return options;
 }
@@ -65,7 +65,7 @@ bool peer_play(Peer* peer, const Op* ops, size_t count, void** slots) {
 
 Usage peer_usage(const Peer* peer) { return peer->ledger.usage; }
 
-// An arena with no live block is one hole again, as good as new.
+// An arena with no live block has coalesced into one free chunk, so it needs no reset.
 void peer_reset(Peer*) {}
 
 void peer_close(Peer* peer) { delete peer; }

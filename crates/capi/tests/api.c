@@ -170,7 +170,7 @@ static void a_warm_stream_makes_no_driver_call(void) {
 static void streams_may_be_destroyed_under_their_blocks(void) {
     accel_pool *pool = open_pool("cuda:0");
     enter_gpu(0);
-    /* More than the library remembers. */
+    /* The loop uses more streams than the library caches. */
     for (int turn = 0; turn < 600; turn++) {
         CUstream stream = new_stream();
         int recorded = turn % 2;
@@ -227,7 +227,7 @@ static void *exit_with_key(void *pool) {
 
 static void a_thread_may_call_as_it_exits(void) {
     accel_pool *pool = open_pool("cuda:0");
-    /* Any key of the library's is older, so its destructor runs first. */
+    /* The library's thread-local keys are older than this one, so their destructors run first. */
     alloc_at_exit(pool);
     pthread_t thread;
     CHECK(!pthread_key_create(&exit_key, alloc_at_exit));

@@ -39,7 +39,7 @@ impl Machine {
     fn posing_as(machine: sim::Machine) -> Self {
         let sim = Sim::builder().pose_as(machine).gpus(2).build().unwrap();
         let folder = TempDir::new().unwrap();
-        // The second is the simulator's own name, which a program that links with it asks for.
+        // `libsimu.so` is the simulator's soname, which a program that links with it looks for.
         for name in ["libcuda.so.1", "libsimu.so"] {
             symlink(sim.library_path(), folder.path().join(name)).unwrap();
         }

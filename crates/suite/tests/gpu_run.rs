@@ -11,13 +11,13 @@ use xshell::{Shell, TempDir, cmd};
 
 const REPORTS: &str = r#"printf '{\n  "schema": 1\n}\n'"#;
 const PASSES: &str = "echo 'test result: ok. 1 passed; 0 failed; 0 ignored'";
-/// Six tests for a GPU, one for the simulator, and some whose names only look like those.
+/// Lists six GPU tests, one simulator test, and some other tests with similar names.
 const LISTS: &str = r#"[ "$1" != --list ] || exec printf '%s: test\n' gpu::more::f \
     gpu::a gpu::b gpu::c gpu::d gpu::e sim::a host::a two_gpu::a wsl::sim::a jetson::gpu::a"#;
-/// As the keeper, it leaves its pid in a file and waits for its input to close.
+/// A fake `probe`. As the keeper, it writes its pid to a file and waits for its input to close.
 const PROBE: &str = r#"[ "$1" != warm ] || { echo $$ >keeper; echo "warm in $MODE"; exec cat; }
 echo "asked with $1""#;
-/// Starts a process that stays, and leaves its pid in a file.
+/// Starts a long-lived background process, and writes its pid to a file.
 const LEAVES_A_CHILD: &str = "sleep 600 & echo $! >>children";
 const SOME_PARTS: &[&str] = &["list", "conformance", "speed", "replay"];
 
@@ -61,8 +61,8 @@ impl Bundle {
         self.install(&format!("a bundle/bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
     }
 
-    /// Written by a child: a file that this process has open for writing while another test forks
-    /// could not be executed.
+    /// A child process writes the file. If this process had it open while another test forked,
+    /// executing it would fail with ETXTBSY.
     fn install(&self, path: &str, text: &str) {
         cmd!(self.sh, "install -D /dev/stdin {path}").stdin(text).quiet().run().unwrap();
     }

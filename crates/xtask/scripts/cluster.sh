@@ -27,7 +27,7 @@ install_packages() {
     "${apt[@]}" update
     DEBIAN_FRONTEND=noninteractive \
         "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
-    # Nor shall they start at the next boot.
+    # The services must not start at the next boot either.
     for package in "${missing[@]}"; do
         [[ ! -v SERVICES[$package] ]] || update-rc.d "${SERVICES[$package]}" disable || true
     done
@@ -53,8 +53,8 @@ make_machine() {
     echo '127.0.0.1 localhost node01 node02' >"$DIR/hosts"
     mount --bind "$DIR/hosts" /etc/hosts
     ip link set lo up
-    # Slurm resolves no name while 127.0.0.1 is the only address, and Open MPI 4 wants an interface
-    # that is not the loopback. Both ends of this one are in here.
+    # Slurm resolves no name while 127.0.0.1 is the only address, and Open MPI 4 needs an interface
+    # other than the loopback. Both ends of the new interface are in this namespace.
     ip address add 127.0.0.2/8 dev lo
     ip link add near type veth peer name far
     ip address add 192.0.2.1/24 dev near
@@ -110,7 +110,7 @@ case $1 in
     make_machine
     [[ -z $WITH_SLURM ]] || start_slurm
     export ACCEL_CLUSTER=1 TMPDIR=$DIR/tmp OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-    # This shell stays, as the process that reaps orphans.
+    # This shell does not exec the command, because it must reap orphans.
     "$@" || exit
     ;;
 *)

@@ -1,4 +1,4 @@
-//! Asks Cargo to build things, and where it put them.
+//! Runs Cargo builds, and finds their outputs.
 
 use std::env;
 use std::ffi::OsStr;
@@ -33,7 +33,8 @@ impl Build {
     pub fn run(sh: &Shell, profile: &str, selection: &[impl AsRef<OsStr>]) -> Result<Self> {
         let format = "--message-format=json-render-diagnostics";
         let build = cmd!(sh, "cargo build {format} --profile={profile} {selection...}");
-        // These describe xtask, and a build script that watches them would run again.
+        // These variables describe xtask itself. Passing them on would rerun build scripts that
+        // watch them.
         let is_own =
             |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
         let own = env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_own);

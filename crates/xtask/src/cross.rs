@@ -8,7 +8,7 @@ use crate::fetch::Package;
 
 const VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
 
-/// No code depends on the processor, so aarch64 Linux speaks for x86-64 too.
+/// No code depends on the processor, so aarch64 Linux covers x86-64 Linux too.
 const TARGETS: &[&str] =
     &["aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc", "aarch64-apple-darwin"];
 

@@ -40,7 +40,7 @@ impl Package {
             return Ok(dir);
         }
 
-        // Renamed once whole, so that an interrupted download is not taken for a cached one.
+        // The folder is renamed once it is complete, so that an interrupted download is not cached.
         let partial = sh.create_dir(cache)?.join("partial");
         sh.remove_path(&partial)?;
         eprintln!("fetching {name}");

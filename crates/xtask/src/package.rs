@@ -1,7 +1,7 @@
 //! Packages the crates, and uses them as someone with no checkout would.
 //!
-//! All is built in a folder with a new name. Cargo caches what it packaged by folder, name and
-//! version, so under an old name it would build against the crates of an earlier run.
+//! Each run builds in a new folder. Cargo caches packaged crates by folder, name and version, so in
+//! an old folder it would build against the crates of an earlier run.
 
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use crate::cargo;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Its first TOML and Rust examples make a whole crate.
+/// The first TOML and Rust examples of this page make a complete crate.
 const GUIDE: &str = "docs/simulator.md";
 
 pub fn check(checkout: &Shell) -> Result<()> {
@@ -97,8 +97,8 @@ impl Unpacked {
         self.root.join(format!("{name}-{VERSION}"))
     }
 
-    /// Gives the package in `user` our crates that its lock file names, but for those in `except`.
-    /// Its other dependencies keep their locked versions.
+    /// Patches the package in `user` to use our unpacked crates, except those in `except`. Its
+    /// other dependencies keep their locked versions.
     fn stand_in_for_registry(&self, sh: &Shell, user: &Path, except: &[&str]) -> Result<()> {
         let _inside = sh.push_dir(user);
         let lock = sh.read_file("Cargo.lock")?;

@@ -42,7 +42,7 @@ impl Builder<'_> {
     fn xla(&self) -> Result<()> {
         let tensorflow = TENSORFLOW.fetch(self.sh, &self.cache)?.join("tensorflow");
         let mut flags = vec![include(&tensorflow.join("include"))];
-        // As the wheel was built.
+        // These flags match the wheel's build.
         flags.extend(["-std=c++17", "-DEIGEN_MAX_ALIGN_BYTES=64"].map(String::from));
         flags.extend(link(&tensorflow, &["libtensorflow_framework.so.2"]));
         self.library("libxla_peer.so", "xla.cc", &flags)
@@ -77,9 +77,9 @@ impl Builder<'_> {
 
         eprintln!("compiling {name}");
         cmd!(sh, "g++ -O2 -DNDEBUG -Wall -Wextra -fPIC -shared -o {library} {SOURCES}/{source}")
-            // PyTorch asks for the runtime's symbols under a version named as the library is.
+            // PyTorch expects the runtime's symbols to have a version equal to the soname.
             .arg(format!("-Wl,-soname,{name},--default-symver"))
-            // The old kind of search path outranks LD_LIBRARY_PATH.
+            // DT_RPATH takes precedence over LD_LIBRARY_PATH, and DT_RUNPATH does not.
             .arg("-Wl,--no-as-needed,--disable-new-dtags")
             .args(flags)
             .quiet()

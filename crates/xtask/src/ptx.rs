@@ -1,5 +1,5 @@
-//! Compiles the repository's PTX with NVIDIA's assembler, since the simulated driver reads only its
-//! outline.
+//! Compiles the repository's PTX with NVIDIA's assembler, since the simulated driver barely parses
+//! it.
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
@@ -9,7 +9,7 @@ use crate::fetch::Package;
 
 const NVCC: Package = Package::Pip("nvidia-cuda-nvcc-cu12==12.9.86");
 
-/// The oldest that the files name, Hopper and Blackwell.
+/// The oldest target that the PTX files declare, then Hopper and Blackwell.
 const ARCHITECTURES: [&str; 3] = ["sm_50", "sm_90", "sm_100"];
 
 pub fn check(sh: &Shell) -> Result<()> {

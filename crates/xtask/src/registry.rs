@@ -1,6 +1,7 @@
-//! Runs a registry's client, and tells a package that cannot be had from any other failure.
+//! Runs a registry's client, and distinguishes an unavailable package from any other failure.
 //!
-//! pip, micromamba, apt and Cargo each have one exit status for both, so their words decide.
+//! pip, micromamba, apt and Cargo each use one exit status for both, so this matches their
+//! messages.
 
 use std::env;
 
@@ -40,7 +41,7 @@ const REFUSALS: &[&str] = &[
     "it has been yanked",
 ];
 
-/// Faults of this machine, or damaged files. A client may report one in the words of a refusal.
+/// Messages for local faults and damaged files. A client may print a refusal's message as well.
 const FAULTS: &[&str] = &[
     "No space left on device",
     "Disk quota exceeded",
@@ -66,7 +67,7 @@ pub fn ask(client: Cmd) -> Result<()> {
     }
     let said = [output.stdout, output.stderr].concat();
     let said = String::from_utf8_lossy(&said);
-    // A client that a signal ended has given no verdict.
+    // A client that a signal ended has not reported a refusal.
     match output.status.code().and_then(|_| refusal(&said)) {
         Some(line) => bail!(Unavailable(line.to_owned())),
         None => bail!("`{command_line}` failed ({}):\n{}", output.status, said.trim_end()),
@@ -78,13 +79,13 @@ fn refusal(said: &str) -> Option<&str> {
     if FAULTS.iter().any(|fault| said.contains(fault)) {
         return None;
     }
-    // A warning tells of an attempt that the client then repeated.
+    // Warnings are skipped, since they describe attempts that the client retried.
     let mut errors = said.lines().filter(|line| !line.to_lowercase().starts_with("warning"));
     let line = errors.rfind(|line| REFUSALS.iter().any(|sign| line.contains(sign)))?;
     Some(line.trim_start_matches(|c: char| !c.is_alphanumeric()).trim_end())
 }
 
-/// Is [`Unavailable`] unless an optional program is on `PATH`.
+/// Returns [`Unavailable`] unless an optional program is on `PATH`.
 pub fn require_program(name: &str) -> Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
     let is_installed = env::split_paths(&path).any(|folder| folder.join(name).is_file());

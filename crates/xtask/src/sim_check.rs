@@ -1,7 +1,7 @@
 //! Runs numba-cuda's and cudarc's own driver tests on the simulated driver.
 //!
-//! They were written for real GPUs, so each one that passes is evidence that the simulator is like
-//! the real driver. A list for each suite names the tests that must.
+//! These tests were written for real GPUs, so each pass is evidence that the simulator behaves like
+//! the real driver. A list for each suite names the tests that must pass.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -23,7 +23,7 @@ const WRITER: Program =
 
 const NUMBA_CUDA: Package = Package::Pip("numba-cuda==0.30.4");
 const CUDA_RUNTIME: Package = Package::Pip("nvidia-cuda-runtime==13.0.96");
-/// All else that the tests import. It is pinned, so that only our changes can change a result.
+/// The tests' other imports. They are pinned, so that only our changes can change a result.
 const PYTHON_PACKAGES: &[&str] = &[
     "cffi==2.1.1",
     "cuda-bindings==13.0.3",
@@ -52,7 +52,7 @@ const COMPILER_FILES: &[&str] = &[
     "test_nvrtc",
     "test_nvvm_driver",
 ];
-/// It needs a compiler, and fails in the middle of a capture, which then fails later tests.
+/// This test needs a compiler and fails in the middle of a capture, which breaks later tests.
 const LEAVES_A_CAPTURE_OPEN: &str = "test_cuda_core_graph_builder_launch_user_facing";
 
 const CUDARC: Package = Package::Source("cudarc@0.19.10");
@@ -84,7 +84,7 @@ struct Checker<'a> {
     update: bool,
 }
 
-/// What became of a suite.
+/// The results of one suite.
 #[derive(Default)]
 struct Ran {
     passed: BTreeSet<String>,
@@ -102,7 +102,7 @@ impl Checker<'_> {
             python_path.push(Package::Pip(requirement).fetch(sh, cache)?);
         }
 
-        // The copies lie beside our conftest.py, and the cached package stays as it came.
+        // The tests are copied beside our conftest.py, so the cached package stays unmodified.
         let theirs = sh.read_dir(numba_cuda.join("numba_cuda/numba/cuda/tests/cudadrv"))?;
         let ours = ["conftest.py", "sitecustomize.py"].map(|name| Path::new(FOLDER).join(name));
         for file in theirs.into_iter().filter(|file| tests_the_driver(file)).chain(ours) {
@@ -125,7 +125,8 @@ impl Checker<'_> {
         let program = Build::run(sh, "dev", &selection)?.executable("cudarc")?;
         let listing = cmd!(sh, "{program} --list driver:: --skip {TIMED}").read()?;
 
-        // Each test has a process, as some ask. The ignored ones are those, and those for two GPUs.
+        // Each test gets its own process. cudarc marks as ignored the tests that need that, and
+        // those that need two GPUs.
         let mut ran = Ran::default();
         for name in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
             let test = cmd!(sh, "timeout 120 {program} --include-ignored --exact {name}");
@@ -176,7 +177,7 @@ fn passed_under_pytest(output: &str) -> BTreeSet<String> {
     passed.filter(|name| !tainted.contains(name)).map(str::to_owned).collect()
 }
 
-/// Fails unless each test on the list has passed, and names the others that have.
+/// Fails unless each listed test has passed, and names the unlisted tests that passed.
 fn compare(list: &str, passed: &BTreeSet<String>) -> Result<String> {
     let listed: BTreeSet<String> = list.lines().map(str::to_owned).collect();
     let indented =

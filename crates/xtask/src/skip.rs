@@ -11,7 +11,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
 
-/// Names a file to append each skip to. Its maker, `.ci/run`, then prints the closing list.
+/// Names a file to append each skip to. `.ci/run` creates the file, and prints it at the end.
 const LOG_VARIABLE: &str = "XTASK_SKIP_LOG";
 
 static SKIPPED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -58,7 +58,7 @@ pub fn print_closing_list() {
     }
 }
 
-/// The outcomes of a task's checks. Each runs whatever became of the others.
+/// The outcomes of a task's checks. A failed check does not stop the others.
 pub struct Report {
     task: &'static str,
     passed: usize,

@@ -22,7 +22,7 @@ const LIBTPU: [(&str, Package); 2] = [
     ("older libtpu", Package::Pip("libtpu==0.0.17")),
     ("newer libtpu", Package::Pip("libtpu==0.0.55")),
 ];
-/// What libtpu would otherwise ask a metadata server.
+/// Settings that libtpu would otherwise fetch from a metadata server.
 const LIBTPU_VARIABLES: [(&str, &str); 3] = [
     ("TPU_SKIP_MDS_QUERY", "1"),
     ("TPU_ACCELERATOR_TYPE", "v4-8"),
@@ -108,7 +108,8 @@ impl Checker<'_> {
         run_tests(self.sh.cmd(CLI_TESTS.build(self.sh, "dev")?), "system_calls::")
     }
 
-    /// libtpu calls a cloud's metadata server, and tpu-info stops at a process it cannot read.
+    /// Runs the tests in private namespaces, because libtpu calls a cloud's metadata server, and
+    /// tpu-info stops at a process that it cannot read.
     fn isolated(&self) -> Cmd<'_> {
         let Self { sh, tests, target_dir, .. } = self;
         cmd!(sh, "sh crates/xtask/scripts/isolate.sh {target_dir}")

@@ -38,7 +38,8 @@ impl Machine {
         self.0.path().join(name)
     }
 
-    /// `install` writes the file. Were it open here, another test's fork could keep it busy.
+    /// `install` writes the file. If this process had it open while another test forked, executing
+    /// it would fail with ETXTBSY.
     fn program(&self, name: &str, script: &str) {
         let (sh, path) = (Shell::new().unwrap(), self.path(name));
         let install = cmd!(sh, "install -D /dev/stdin {path}").quiet();
@@ -167,7 +168,7 @@ fn a_refused_part_is_not_counted_as_passed_and_spares_the_others() {
     assert!(ran.1.contains("tpu-check: 1 passed, 0 failed, 2 skipped"), "{ran:?}");
     assert_eq!((ran.0, ran.closing_list().len()), (0, 2), "{ran:?}");
 
-    // A test that fails in the words of a refusal has still failed.
+    // A test that fails with a refusal's message still counts as failed.
     machine.program("bin/sh", &fails_with(PIP_REFUSAL));
     let ran = machine.xtask(&["tpu-check", "libtpu", "tpu-info"]);
     assert!(ran.1.contains("tpu-check: 0 passed, 1 failed, 2 skipped"), "{ran:?}");
@@ -186,7 +187,7 @@ fn a_refused_launcher_skips_only_its_tests() {
     assert!(!ran.1.contains("--skip=etcd") && !ran.1.contains("--skip=open_mpi"), "{ran:?}");
 }
 
-/// Runs a copy of `.ci/run` on a machine where every step does nothing, but for `changes`.
+/// Runs a copy of `.ci/run` with every program replaced by a no-op, except those in `changes`.
 fn ci_run(changes: &[(&str, &str)]) -> Ran {
     let machine = Machine::new();
     let script = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/run")).unwrap();

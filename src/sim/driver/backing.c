@@ -1,14 +1,14 @@
 /* Physical memory. A GPU's is sparse: it stores only the extents that were written or filled. */
 #include "sim.h"
 
-/* What unwritten memory holds. Not zero, since a GPU does not promise that. */
+/* Unwritten memory reads as this pattern. A GPU does not promise zeros. */
 #define FRESH_PATTERN 0xa5a5a5a5u
 
 typedef struct {
     Range node;
     uint32_t pattern;
     bool has_bytes;
-    uint64_t origin; /* the offset of bytes[0]; the extent may since have lost its ends */
+    uint64_t origin; /* the offset of bytes[0]; later writes may trim the extent */
     uint8_t bytes[];
 } Extent;
 
@@ -48,7 +48,7 @@ static void place(Backing *backing, Extent *extent, uint64_t start, uint64_t end
     tree_insert(&backing->extents, &extent->node);
 }
 
-/* The stored bytes at `start`, if a single extent has them all. */
+/* Returns the stored bytes of start..end, or NULL unless one extent holds them all. */
 static uint8_t *stored(Backing *backing, uint64_t start, uint64_t end) {
     if (backing->host) return backing->host + start;
     Extent *extent = tree_at(backing->extents, start);
@@ -56,7 +56,8 @@ static uint8_t *stored(Backing *backing, uint64_t start, uint64_t end) {
     return whole ? extent->bytes + (start - extent->origin) : NULL;
 }
 
-/* The range must not lie inside an extent with bytes, so only a pattern is ever cut in two. */
+/* Removes start..end from the extents. The range must not lie strictly inside an extent that stores
+ * bytes, because only a fill pattern can be split in two. */
 static void erase(Backing *backing, uint64_t start, uint64_t end) {
     for (Extent *extent; (extent = tree_next(backing->extents, start, end, NULL));) {
         Range old = extent->node;

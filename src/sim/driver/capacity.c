@@ -1,8 +1,8 @@
-/* How much memory is left.
+/* Accounting of free memory.
  *
- * Most GPUs have memory of their own. An integrated GPU has the host's, which pinned memory takes
- * too. Where Linux manages the memory, a page cache fills part of it: the driver does not call that
- * part free, but an allocation reclaims it. */
+ * Most GPUs have their own memory. An integrated GPU shares the host's, so pinned memory counts
+ * against it too. Where Linux manages the memory, the page cache fills part of it: the driver does
+ * not report that part as free, but an allocation reclaims it. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #include "sim.h"
 
-/* Linux stops responding with less than this. A tiny simulated host needs less in proportion. */
+/* Linux stops responding with less memory than this. The reserve scales down on a small host. */
 #define HOST_RESERVE MIN(UINT64_C(256) << 20, config.memory / 32)
 
 static uint64_t pinned;
@@ -49,7 +49,8 @@ uint64_t capacity_free(const Gpu *gpu) {
     return capacity_available(gpu) - gpu->page_cache;
 }
 
-/* The text keeps its length and is written over the old one, so a reader never finds it empty. */
+/* The new text has the old one's length and overwrites it in place, so a reader never finds the
+ * file empty. */
 static void write_meminfo(const Gpu *gpu) {
     int file = open(meminfo_path, O_WRONLY | O_CLOEXEC);
     if (file < 0) return; /* the `Sim` was dropped, or the library was copied elsewhere */

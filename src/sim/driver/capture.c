@@ -7,7 +7,7 @@ struct Capture {
     bool invalidated;
     Gpu *gpu;
     Script script;
-    Handle *graph; /* it has its value from the start, but is closed until the end */
+    Handle *graph; /* allocated at the start, but invalid until the capture ends */
     Stream **streams; /* by lane; NULL once destroyed */
     Capture *next;
 };
@@ -27,7 +27,8 @@ static Capture *capture_of(const Event *event) {
     return NULL;
 }
 
-/* A capture that work on this stream would join, if it is the legacy one. */
+/* If `stream` is the legacy stream, returns a capture with a blocking stream, which work on
+ * `stream` would implicitly join. */
 static Capture *implicitly_joined(const Stream *stream) {
     FOR_CAPTURES(capture) {
         if (stream != capture->gpu->primary.default_stream) continue;
@@ -149,7 +150,7 @@ static CUgraph graph_of(const Capture *capture) {
     return (CUgraph)(uintptr_t)capture->graph->node.start;
 }
 
-/* Hands the graph over, or destroys it if `graph` is NULL. */
+/* Ends the capture and stores its graph in `*graph`. A NULL `graph` discards it. */
 static void end(Capture *capture, CUgraph *graph) {
     graph_open(capture->graph, capture->script);
     if (graph) *graph = graph_of(capture);

@@ -1,13 +1,13 @@
-/* A clock is a binary trie over the bits of the stream id, and shares the branches that it did
- * not change. With arrays, a chain of n streams that each wait for the last would cost n squared.
- */
+/* A clock is a binary trie over the bits of the stream id, and shares its unchanged branches with
+ * the clock that it came from. With arrays, a chain of n streams that each wait for the previous
+ * one would cost O(n^2). */
 #include "sim.h"
 
 struct Clock {
     uint64_t references, time;
     Clock *child[2];
-    /* `includes` is the id of a node that adds nothing to this one. It spares a stream that waits
-     * for many others from merging their common past again for each. */
+    /* `includes` is the id of a node already merged into this one. A stream that waits for many
+     * others then merges their common history only once. */
     uint64_t id, includes;
 };
 

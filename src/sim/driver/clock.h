@@ -1,5 +1,5 @@
-/* Vector clocks: for each stream id, the time of its latest work that is known to come first.
- * A clock is immutable and counted, and NULL is the empty one. */
+/* Vector clocks: for each stream id, the time of that stream's latest op that happens before this
+ * point. A clock is immutable and reference-counted. NULL is the empty clock. */
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +8,7 @@ typedef struct Clock Clock;
 
 uint64_t clock_get(const Clock *clock, uint64_t stream);
 
-/* Each of these returns a new reference, and leaves those of its arguments alone. */
+/* Each of these returns a new reference, and does not consume its arguments. */
 Clock *clock_retain(Clock *clock);
 Clock *clock_with(Clock *clock, uint64_t stream, uint64_t time);
 Clock *clock_merge(Clock *a, Clock *b);

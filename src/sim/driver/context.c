@@ -143,7 +143,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
 CUresult cuCtxGetDevice(CUdevice *device) {
     ENTER(NEEDS_INIT);
     REQUIRE(device);
-    /* No violation: callers use this to ask whether there is a context. */
+    /* This is not a violation: callers use this call to test for a current context. */
     if (!current_context()) return CUDA_ERROR_INVALID_CONTEXT;
     *device = current_context()->gpu->ordinal;
     return CUDA_SUCCESS;

@@ -1,4 +1,4 @@
-/* What a test can ask and change. */
+/* The queries and controls that `Sim` offers to tests. */
 #include "control.h"
 
 #define FOR_FUNCTIONS(function) \

@@ -1,4 +1,4 @@
-/* Copies and fills, and when each returns. */
+/* Copies and fills, and whether each call blocks. */
 #include "sim.h"
 
 typedef enum { ASYNC, SYNC } Timing;
@@ -39,7 +39,7 @@ static CUresult copy(Place to, Place from, uint64_t size, CUstream handle, Timin
     TRY(capture_forbid_legacy(stream));
     bool staged = !from.via && !is_host(to);
     if (staged && timing == SYNC) {
-        /* It waits for earlier work, but may return before its own bytes have arrived. */
+        /* The call waits for earlier work, but may return before its own bytes have arrived. */
         queue_join(stream);
         TRY(finish(stream));
     }
@@ -57,8 +57,8 @@ static CUresult copy_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from
     TRY(gpu_by_context(from_context, &source.via));
     if (timing == ASYNC) return copy(destination, source, size, stream, timing);
 
-    /* The synchronous copy is in order with the legacy streams of both contexts, as well as with
-     * that of the current one. */
+    /* The synchronous copy is ordered with the legacy streams of the source, destination and
+     * current contexts. */
     Stream *own = current_context()->default_stream;
     Stream *others[] = {source.via->primary.default_stream,
                         destination.via->primary.default_stream};

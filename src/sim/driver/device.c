@@ -1,4 +1,4 @@
-/* What the GPUs say about themselves. */
+/* Device enumeration and attributes. */
 #include "sim.h"
 
 #define FIRST_PCI_BUS 0x10
@@ -105,7 +105,7 @@ CUresult cuDeviceGetPCIBusId(char *address, int capacity, CUdevice device) {
     ENTER(NEEDS_INIT);
     REQUIRE(address && capacity > 0);
     TRY(check_ordinal(device));
-    /* In upper case, as the real driver has it and sysfs does not. */
+    /* The real driver gives the address in upper case, unlike sysfs. */
     snprintf(address, (size_t)capacity, "0000:%02X:00.0", pci_bus(device));
     return CUDA_SUCCESS;
 }

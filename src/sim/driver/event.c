@@ -1,4 +1,4 @@
-/* Events. A recorded one holds the last op that its stream had at the time. */
+/* Events. A recorded event holds the last op that was queued on its stream. */
 #include "sim.h"
 
 #define RESOLVE_EVENT(name, value)      \

@@ -1,11 +1,12 @@
-/* What every call passes through: the lock, the counts, injected failures and fork. */
+/* The entry code of every driver call: locking, call counts, injected failures and fork checks. */
 #include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "sim.h"
 
-/* Filled in each copy of the library's file. Volatile, or the compiler would use the zeros. */
+/* image.rs patches this in each copy of the library's file. It is volatile so that the compiler
+ * does not constant-fold the zeros. */
 const volatile Config config = {.marker = "accel-sim-setup"};
 
 Driver driver;
@@ -40,7 +41,8 @@ __attribute__((constructor)) static void load(void) {
     for (int i = 0; i < MAX_GPUS; i++)
         driver.gpus[i] = (Gpu){.ordinal = i, .slot = i, .primary.gpu = &driver.gpus[i]};
     driver.gpu_count = (int)config.gpus;
-    /* A test that has the `Sim` gets the GPUs that it asked for, whatever its shell exports. */
+    /* The process that built the `Sim` ignores CUDA_VISIBLE_DEVICES, so a shell cannot change a
+     * test. */
     obeys_environment = (uint64_t)getpid() != config.creator;
     capacity_init();
     void *shared =

@@ -1,7 +1,7 @@
-/* Graphs. A launch replays the capture, with a hidden stream for each one that was forked. */
+/* Graphs. A launch replays the capture, with an internal stream for each stream that joined it. */
 #include "sim.h"
 
-/* Of CUgraphInstantiate_flags. */
+/* Values of CUgraphInstantiate_flags. */
 enum { AUTO_FREE_ON_LAUNCH = 1, DEVICE_LAUNCH = 4 };
 
 typedef struct {

@@ -1,12 +1,12 @@
-/* Green contexts. The product only meets their streams, so accel_cuda.h does not declare the calls
- * that make them. A GPU's multiprocessors cannot be split: each green context has them all. */
+/* Green contexts. accel-device only receives their streams, so accel_cuda.h does not declare the
+ * calls that create them. The simulator cannot split a GPU: each green context has every SM. */
 #include "sim.h"
 
 #define RESOURCE_TYPE_SM 1
 #define GREEN_CTX_DEFAULT_STREAM 1
 #define FIRST_VERSION 12040
 
-/* CUdevResource. The driver keeps what it likes between the type and the count. */
+/* CUdevResource. The bytes between the type and the count are private to the driver. */
 typedef struct {
     unsigned type;
     int ordinal;
@@ -73,7 +73,7 @@ EXPORT CUresult cuGreenCtxCreate(void **handle, void *descriptor, CUdevice devic
     return CUDA_SUCCESS;
 }
 
-/* Its streams stay, but no call accepts them. */
+/* The context's streams stay allocated, but every call on them fails. */
 EXPORT CUresult cuGreenCtxDestroy(void *handle) {
     ENTER(NEEDS_INIT);
     RESOLVE_GREEN(green, handle);

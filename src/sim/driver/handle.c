@@ -1,4 +1,4 @@
-/* The opaque values that name streams, events and the like. */
+/* Opaque handles of streams, events, modules, graphs and physical memory. */
 #include "sim.h"
 
 Range *handles;
@@ -9,8 +9,8 @@ const char *const handle_names[] = {
     [PHYSICAL] = "memory handle", [GREEN] = "green context",
 };
 
-/* The real driver gives a destroyed stream's value to the next one, which fools code that keys
- * anything by it. Other values are never reused, so that a stale one is always caught. */
+/* The real driver reuses a destroyed stream's handle for the next stream, which breaks code that
+ * uses the handle as a key. Other handles are never reused, so a stale one is always caught. */
 static Range *spare_streams;
 
 void *handle_open(Handle *handle, HandleKind kind, Gpu *gpu) {

@@ -36,8 +36,8 @@ static CUresult free_region(uint64_t address, RegionKind kind, CUresult unknown)
     if (!region || region->kind != kind)
         return refuse(unknown, "no %s starts at %#" PRIx64, region_names[kind], address);
     TRY(capture_forbid_unsafe());
-    /* The real driver waits here, but does not promise to. The simulator waits only after it has
-     * reported a violation, because a wait would hide the races of a program that has none yet. */
+    /* The real driver synchronizes here, but does not promise to. The simulator synchronizes only
+     * after it has reported a violation: an unconditional wait would hide races. */
     if (!race_check_idle(region)) queue_finish_context(&region->gpu->primary);
     region_remove(region);
     return CUDA_SUCCESS;
@@ -48,7 +48,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     return free_region(address, ALLOCATION, CUDA_ERROR_INVALID_VALUE);
 }
 
-/* The driver's default pool, as one that keeps nothing. Its handle is that of its GPU. */
+/* The driver's default memory pool, which here caches nothing. Its handle is its GPU's. */
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream handle) {
     ENTER(NEEDS_CONTEXT);

@@ -1,4 +1,5 @@
-/* Modules, which are only the names of their PTX entries, and the stand-ins that run for them. */
+/* Modules and kernels. A module holds only the names of its PTX entries, and a launch runs the Rust
+ * closure (the stand-in) that is registered under the name. */
 #include <ctype.h>
 #include <dlfcn.h>
 
@@ -40,7 +41,7 @@ static StandIn *disable_all(void) {
     return stand_ins;
 }
 
-/* Releases without the lock: a closure may own something whose drop calls the driver. */
+/* Frees the closures outside the lock, since dropping one may call the driver. */
 void kernel_forget_all(void) {
     for (StandIn *each = disable_all(); each; each = each->next)
         each->kernel.release(each->kernel.stand_in);
@@ -78,13 +79,13 @@ static const char *syntax_error(const char *text) {
     return depth ? "its braces do not match" : NULL;
 }
 
-/* The real driver opens its compiler by bare name, and so finds it only if it is on the loader's
- * path or already loaded. This takes the loader's lock, so it must come before ours. */
+/* The real driver opens its PTX compiler by bare name, so the library must be on the loader's path
+ * or already loaded. dlopen takes the loader's lock, so call this before taking ours. */
 static bool find_compiler(void) {
     if (!HAS(SEPARATE_COMPILER)) return true;
     void *library = dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) return false;
-    /* The machine that runs the test may have NVIDIA's own, which does not count. */
+    /* The test machine may have NVIDIA's real compiler, which must not count as found. */
     bool is_stand_in = dlsym(library, "accel_sim_ptx_compiler");
     if (!is_stand_in) dlclose(library);
     return is_stand_in;

@@ -1,7 +1,7 @@
-/* The life of an op: submitted, run, finished, forgotten. */
+/* Stream queues. An op is submitted, run, finished and then dropped from the race history. */
 #include "sim.h"
 
-/* Polling is waiting too, so it must end. */
+/* This many queries of one op count as a wait for it, so that a polling loop ends. */
 #define POLLS_UNTIL_READY 1000
 
 #define MAX_REMEMBERED 10000
@@ -11,7 +11,7 @@ static uint64_t now;
 /* The unfinished ops, in the order of submission. All before `first_to_run` have run. */
 static Op *oldest, *newest, *first_to_run;
 
-/* Finished ops that one yet to run may have overlapped in time, in the order of finishing. */
+/* Finished ops that may still race with an op that has not run, in order of finishing. */
 static Op *remembered, **remembered_end = &remembered;
 static size_t remembered_count;
 
@@ -60,7 +60,7 @@ void queue_join(Stream *stream) {
     stream->joined_time = now;
 }
 
-/* All that the op depends on must have run. */
+/* Every op that this one depends on must have run. */
 static void run(Op *op) {
     if (op->ran) return;
     op->ran = true;
@@ -99,7 +99,8 @@ static void finish_head(Stream *stream) {
 
     stream->head = op->next_in_stream;
     if (stream->head) return;
-    /* The stream's next op comes after all that its clock names, by time alone. */
+    /* The stream's next op is submitted after every op in the clock has finished, so timestamps
+     * order them and the clock is not needed. */
     clock_release(stream->clock);
     stream->clock = NULL;
     stream->tail = NULL;
@@ -107,7 +108,7 @@ static void finish_head(Stream *stream) {
 }
 
 static void forget_finished(void) {
-    /* Or one op that nothing waits for would keep the whole history alive. */
+    /* Without this bound, one op that is never waited for would keep the whole history alive. */
     if (remembered_count > MAX_REMEMBERED) queue_run_all();
     while (remembered && (!first_to_run || remembered->finished < first_to_run->submitted)) {
         Op *op = remembered;
@@ -139,7 +140,7 @@ void queue_finish(Op *op) {
 }
 
 void queue_finish_context(const Context *context) {
-    /* An op depends only on older ones, so the next in the list survives. */
+    /* An op depends only on older ops, so finishing it cannot free `next`. */
     for (Op *op = oldest, *next; op; op = next) {
         next = op->newer;
         if (context_covers(context, op->stream)) queue_finish(op);

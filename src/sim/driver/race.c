@@ -1,8 +1,8 @@
 /* The race detector.
  *
- * Each backing keeps the recent accesses to its bytes, so a race is found under any address that
- * they are mapped at. An access replaces the earlier ones that it covers: what would race with
- * those also races with it. */
+ * Each backing keeps the recent accesses to its bytes, so a race is found at whatever address they
+ * are mapped. An access replaces the earlier ones that it covers, because any later access that
+ * races with those also races with it. */
 #include "sim.h"
 
 struct Access {
@@ -58,7 +58,8 @@ void race_note(Op *op, const Region *region, uint64_t address, uint64_t size, bo
     compare(&backing->writes, access, "writes", write);
     if (write) compare(&backing->reads, access, "reads", write);
 
-    /* Reads are never compared with each other, but one that a stream repeats must not pile up. */
+    /* Reads never replace each other, so drop this stream's earlier read of the same bytes.
+     * Repeated reads would otherwise pile up. */
     Access *twin = tree_find(*access->tree, offset, op->stream_id);
     if (twin && twin->node.end <= offset + size) drop(twin);
     else if (twin) access->node.tag = ++unique_tag;

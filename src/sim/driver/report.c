@@ -79,7 +79,8 @@ void report_leaks(Emit emit, void *sink) {
 }
 
 void abandon_all(Gpu *gpu) {
-    /* A module's entries come before it, so closing them does not disturb this walk. */
+    /* A module's entries have lower handles than the module, so closing them does not disturb this
+     * loop. */
     FOR_OVERLAPS(Handle, handle, handles, 0, UINT64_MAX) {
         if (handle->gpu != gpu) continue;
         emit_handle(handle, log_add, &abandoned);

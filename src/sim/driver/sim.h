@@ -1,9 +1,10 @@
 /* The simulated CUDA driver.
  *
- * One lock guards all state, and every exported function takes it with ENTER. Work on a stream is
- * an Op, which is submitted, then run, then finished. It finishes only when the host waits for it.
- * It runs at that moment, or earlier if the simulator must know what memory it touches. Ops run in
- * an order that their dependencies allow, and each access is compared with the earlier ones. */
+ * One lock guards all state, and every exported function takes it with ENTER. A unit of work on a
+ * stream is an Op, which is submitted, then run, then finished. An op finishes only when the host
+ * waits for it. It runs at that moment, or earlier if the simulator must know what memory it
+ * touches. Ops run in an order that their dependencies allow, and the race detector compares each
+ * access with the earlier ones. */
 #pragma once
 
 #include <inttypes.h>
@@ -22,14 +23,14 @@
 #define MAX_GPUS 32
 #define MAX_CONTEXT_DEPTH 64
 #define GRANULARITY (UINT64_C(2) << 20)
-/* Device addresses start here, above all that a CPU can map. */
+/* Device addresses start here, above every address that a CPU can map. */
 #define DEVICE_BASE (UINT64_C(1) << 56)
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define ROUND_UP(value, unit) (((value) + (unit) - 1) / (unit) * (unit))
 #define NEW(Type) ((Type *)present(calloc(1, sizeof(Type))))
-/* For a function that accel_cuda.h does not declare, since only other programs call it. */
+/* Exports a function that only other programs call, and that accel_cuda.h does not declare. */
 #define EXPORT __attribute__((visibility("default")))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
 
@@ -68,9 +69,9 @@ struct Gpu {
     CUresult sticky;
 };
 
-/* gate.c: what happens on every call */
+/* gate.c: the entry code of every call */
 
-/* How a machine differs from a plain one. machine.rs has the same bits, and explains them. */
+/* The ways in which a machine differs from an H100. machine.rs documents the same bits. */
 typedef enum {
     NO_RDMA = 1 << 0,
     BROKEN_RDMA = 1 << 1,
@@ -89,7 +90,7 @@ typedef struct {
     char name[64];
     uint64_t gpus, memory, major, minor, multiprocessors, quirks;
     uint64_t virtual_memory, driver_version, init_error, compute_mode;
-    uint64_t creator; /* the process that has the `Sim` */
+    uint64_t creator; /* the pid of the process that built the `Sim` */
 } Config;
 
 typedef struct {
@@ -107,14 +108,14 @@ typedef struct {
 
 typedef struct {
     Gpu gpus[MAX_GPUS];
-    int gpu_count; /* of the visible ones, which come first */
+    int gpu_count; /* visible GPUs, which come first in `gpus` */
     bool initialized, shut_down, ignore_waits;
     uint64_t last_context_id;
     uint64_t calls, calls_until_failure, *calls_after_fork;
     CUresult failure;
     const char *injected;
     const char *call; /* the function that holds the lock */
-    Gpu *current;     /* its context, if it needs one */
+    Gpu *current;     /* the GPU of the current context, if that function needs one */
 } Driver;
 
 typedef enum { NEEDS_NOTHING, NEEDS_INIT, NEEDS_CONTEXT } Needs;
@@ -148,10 +149,10 @@ PRINTF(1) void violation(const char *format, ...);
 PRINTF(2) CUresult refuse(CUresult status, const char *format, ...);
 void report_violations(Emit emit, void *sink);
 void report_leaks(Emit emit, void *sink);
-/* Destroys what a context still owns at its end. It stays on the list of leaks. */
+/* Destroys the objects that a context still owns when it ends, and records them as leaks. */
 void abandon_all(Gpu *gpu);
 
-/* handle.c: opaque values are looked up, never followed, so a stale one is caught */
+/* handle.c: handles are looked up and never dereferenced, so a stale one is caught */
 
 typedef enum { STREAM, EVENT, MODULE, ENTRY, GRAPH, EXECUTABLE, PHYSICAL, GREEN } HandleKind;
 
@@ -166,9 +167,9 @@ extern const char *const handle_names[];
 
 void *handle_open(Handle *handle, HandleKind kind, Gpu *gpu);
 void handle_close(Handle *handle);
-void handle_reopen(Handle *handle); /* under the value that it had */
+void handle_reopen(Handle *handle); /* with its previous value */
 bool handle_was_stream(uint64_t value);
-void *handle_find(uint64_t value, HandleKind kind); /* NULL comes with a violation */
+void *handle_find(uint64_t value, HandleKind kind); /* on NULL, records a violation */
 
 #define RESOLVE(Type, name, value, kind)                \
     Type *name = handle_find((uintptr_t)(value), kind); \
@@ -185,11 +186,11 @@ CUresult current_gpu(Gpu **gpu);
 Context *current_context(void); /* NULL if there is none */
 CUresult primary_retain(Gpu *gpu);
 CUresult primary_release(Gpu *gpu);
-/* Whether the stream is the context's. A primary context covers its green ones too. */
+/* Whether the stream belongs to the context or, for a primary one, to its green contexts. */
 bool context_covers(const Context *context, const Stream *stream);
 Context *green_find(CUcontext context); /* NULL if it never was a green context */
 
-/* capacity.c: how much memory is left */
+/* capacity.c: accounting of free memory */
 
 void capacity_init(void);
 uint64_t capacity_available(const Gpu *gpu); /* what can be allocated */
@@ -204,11 +205,11 @@ void capacity_update(void);
 /* backing.c: physical memory and its contents */
 
 typedef struct {
-    /* Memory of cuMemCreate has a handle, which is open until it is released `retains` times. */
+    /* Memory from cuMemCreate has a handle, which is valid until it is released `retains` times. */
     Handle handle;
     uint64_t retains;
     CUmemAllocationProp properties;
-    bool overcommitted; /* it has none of the GPU's memory yet */
+    bool overcommitted; /* created on a full GPU, and not yet charged to it */
 
     uint64_t references, size;
     Gpu *gpu;      /* NULL for host memory */
@@ -246,13 +247,14 @@ extern const char *const region_names[];
 uint64_t space_place(uint64_t size, uint64_t alignment, uint64_t hint); /* 0 when full */
 void region_add(RegionKind kind, uint64_t address, uint64_t size, Backing *backing, Gpu *gpu);
 void region_remove(Region *region);
-/* Why a GPU cannot use these bytes, or NULL if it can. The next three rely on that check. */
+/* Returns why a GPU cannot access these bytes, or NULL if it can. The next three functions assume
+ * that this check has passed. */
 const char *space_obstacle(const Gpu *gpu, uint64_t address, uint64_t size, Use use);
 void space_read(Op *op, uint64_t address, uint64_t size, void *to);
 void space_write(Op *op, uint64_t address, uint64_t size, const void *from);
 void space_fill(Op *op, uint64_t address, uint64_t size, uint32_t pattern);
 
-/* work.c: what an op does. module.c: kernels */
+/* work.c: running an op. module.c: kernels */
 
 typedef struct Launch Launch;
 
@@ -274,7 +276,7 @@ struct Launch {
 
 typedef struct {
     uint64_t address;
-    Gpu *via; /* the GPU that must reach it; NULL for pageable host memory */
+    Gpu *via; /* the GPU that accesses it; NULL for pageable host memory */
 } Place;
 
 typedef struct {
@@ -297,7 +299,7 @@ void kernel_add(const Kernel *kernel);
 void kernel_forget_all(void);
 void module_destroy(Handle *module);
 
-/* queue.c: the life of an op. race.c: its accesses */
+/* queue.c: stream queues. race.c: the race detector */
 
 struct Op {
     uint64_t references, polls;
@@ -308,7 +310,7 @@ struct Op {
     uint64_t submitted, finished; /* times; `finished` is 0 until then */
     bool ran;
     Op *awaited, *needed_by, *next_in_stream, *older, *newer;
-    Clock *clock; /* what comes before it on other streams */
+    Clock *clock; /* the ops of other streams that happen before this one */
     Access *accesses;
 };
 
@@ -318,8 +320,8 @@ struct Stream {
     uint64_t id, shown_as;
     bool blocking, destroyed;
     Op *head, *tail;      /* its unfinished ops */
-    Clock *clock;         /* that of the last op to run */
-    uint64_t joined_time; /* of its last implicit wait, for or by the legacy stream */
+    Clock *clock;         /* the clock of its last op that ran */
+    uint64_t joined_time; /* when it last synchronized implicitly with the legacy stream */
     Capture *capture;
     size_t lane;
 };
@@ -328,7 +330,7 @@ Op *op_retain(Op *op);
 void op_release(Op *op);
 void queue_push(Stream *stream, const Work *work); /* takes over work->data */
 void queue_wait(Stream *stream, Op *awaited);
-/* Adds the waits between the legacy stream and blocking ones that new work implies. */
+/* Adds the implicit waits between the legacy stream and blocking streams, before new work. */
 void queue_join(Stream *stream);
 void queue_run_all(void);
 void queue_finish(Op *op);
@@ -336,7 +338,8 @@ void queue_finish_context(const Context *context);
 CUresult queue_poll(Op *op);
 
 void race_note(Op *op, const Region *region, uint64_t address, uint64_t size, bool write);
-/* Whether a region that is about to go has no unfinished work. Any such work is a violation. */
+/* Whether no unfinished op uses a region that is about to be freed. Records a violation if one
+ * does. */
 bool race_check_idle(const Region *region);
 void race_forget_op(Op *op);
 void race_forget_backing(Backing *backing);
@@ -346,7 +349,7 @@ void race_forget_backing(Backing *backing);
 typedef struct {
     Handle handle;
     bool timed;
-    uint64_t recorded; /* the number of the call; 0 if never */
+    uint64_t recorded; /* the index of the driver call that recorded it; 0 if none has */
     Op *op;
     uint64_t capture_id; /* nonzero if it was recorded in a capture */
     size_t mark;
@@ -361,7 +364,8 @@ void event_destroy(Event *event);
 
 /* capture.c, graph.c */
 
-/* A graph is the script of its capture. Each stream is a lane, and lane 0 began it. */
+/* A graph is a Script: the steps of its capture, in order. Each captured stream is a lane, and lane
+ * 0 is the stream that began the capture. */
 typedef struct {
     enum { DO, MARK, AWAIT } kind;
     size_t lane;
@@ -387,6 +391,6 @@ CUresult capture_forbid_context(const Context *context);
 
 void script_append(Script *script, Step step);
 void script_free(Script *script);
-Handle *graph_new(Gpu *gpu); /* closed */
+Handle *graph_new(Gpu *gpu); /* the handle is invalid until graph_open */
 void graph_open(Handle *graph, Script script);
 void graph_destroy(Handle *graph);

@@ -14,7 +14,7 @@ const char *const region_names[] = {
     [REGISTERED] = "registered memory",
 };
 
-/* Only a hint reuses addresses, so a stale address stays invalid. */
+/* Addresses are reused only at the caller's hint, so a stale address stays invalid. */
 uint64_t space_place(uint64_t size, uint64_t alignment, uint64_t hint) {
     static uint64_t next = DEVICE_BASE;
     if (size > DEVICE_BASE || alignment > DEVICE_BASE) return 0;
@@ -58,7 +58,7 @@ const char *space_obstacle(const Gpu *gpu, uint64_t address, uint64_t size, Use 
         } else if (at != address || region->node.end < end) {
             return "the range runs past the end of its allocation";
         } else if (region->kind == ALLOCATION && region->gpu != gpu && !(use & BY_COPY)) {
-            /* A copy needs no peer access: the driver takes it through the host. */
+            /* A copy needs no peer access, because the driver stages it through the host. */
             if (!(gpu->peers >> region->gpu->ordinal & 1)) return "peer access is not enabled";
         }
         at = region->node.end;

@@ -84,7 +84,7 @@ CUresult cuStreamCreate(CUstream *handle, unsigned int flags) {
 
 CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned int flags, int priority) {
     ENTER(NEEDS_CONTEXT);
-    (void)priority; /* only a hint, which gives no order */
+    (void)priority; /* a priority is only a hint, and orders nothing */
     return create(handle, flags);
 }
 

@@ -1,4 +1,4 @@
-/* A treap in which each node knows the largest end below it. */
+/* An interval treap: each node stores the largest `end` in its subtree. */
 #include "tree.h"
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* An ordered set of ranges that may overlap. Nodes are the first field of what they describe. */
+/* An ordered set of ranges that may overlap. A Range is the first field of the struct it
+ * indexes. */
 #pragma once
 
 #include <stdint.h>

@@ -10,12 +10,12 @@
 
 static uint64_t reserved;
 
-/* The most that may be reserved at once. */
+/* The limit on the total size of live reservations. */
 static uint64_t address_limit(void) {
     return HAS(FEW_ADDRESSES) ? config.memory + config.memory / 4 : UINT64_C(1) << 47;
 }
 
-/* These calls need no context, but fail with one that has faulted. */
+/* Virtual memory calls need no current context, but fail if the current one has a sticky error. */
 static CUresult available(void) {
     if (!config.virtual_memory) return CUDA_ERROR_NOT_SUPPORTED;
     return current_context() ? current_context()->gpu->sticky : CUDA_SUCCESS;
@@ -135,7 +135,7 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
     return CUDA_SUCCESS;
 }
 
-/* The descriptor is the caller's to close. Nothing can import it. */
+/* The caller must close the descriptor. The simulator cannot import it. */
 CUresult cuMemExportToShareableHandle(void *shareable, CUmemGenericAllocationHandle handle,
                                       CUmemAllocationHandleType kind, unsigned long long flags) {
     ENTER(NEEDS_INIT);
@@ -193,7 +193,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
     return CUDA_SUCCESS;
 }
 
-/* Gives overcommitted memory its share of the GPU, which may still be full. */
+/* Charges overcommitted memory to its GPU. This fails if the GPU is still full. */
 static CUresult commit(Backing *backing) {
     if (backing->properties.allocFlags.gpuDirectRDMACapable && HAS(BROKEN_RDMA))
         return CUDA_ERROR_UNKNOWN;

@@ -1,4 +1,4 @@
-/* What an op does when it runs. */
+/* Checking and running an op's copy, fill, kernel or callback. */
 #include "sim.h"
 
 #define BOUNCE_SIZE (1 << 20)

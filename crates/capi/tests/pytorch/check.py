@@ -14,7 +14,7 @@ assert ramp.to("cuda:1").cpu().sum() == 499500
 assert torch.empty(0, device="cuda").data_ptr() == 0
 assert [pools.stats(gpu)["in_use"] for gpu in (None, ramp.device, 1)] == [4000, 4000, 0]
 
-# Without the third hook, the zeros would land on the ones while those are being copied.
+# Without the record_stream hook, the zeros would overwrite the ones during their copy.
 ones, side = torch.ones(MIB // 4).cuda(), torch.cuda.Stream()
 with torch.cuda.stream(side):
     copy = torch.empty_like(ones).copy_(ones, non_blocking=True)

@@ -1,5 +1,5 @@
-/* What a program compiled against the last release relies on. It compiles and links only while
- * today's header and library keep it. api.c holds the library to the header's layouts. */
+/* The ABI that a program compiled against the last release relies on. This file compiles and links
+ * only if today's header and library keep it. api.c checks the library against the header. */
 #include "accel_device.h"
 
 #define KEPT(what, condition) _Static_assert(condition, #what " has changed since the release")

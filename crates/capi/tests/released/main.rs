@@ -10,7 +10,7 @@ use fixtures::cc::compiler;
 const PINS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released/abi.c");
 const HEADER: &str = include_str!("../../include/accel_device.h");
 
-/// Compiles the pins against `header`. The error is the compiler's complaint.
+/// Compiles `abi.c` against `header`. The error is the compiler's message.
 fn compile(header: &str, argument: &str) -> Result<(), String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("accel_device.h"), header).unwrap();

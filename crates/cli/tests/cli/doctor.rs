@@ -27,7 +27,7 @@ fn with_driver(library: &Path, fault: &str, arguments: &[&str]) -> Ran {
     run(devices(arguments).env("ACCEL_CUDA_LIBRARY", library).env("FAULT", fault))
 }
 
-/// The machine that runs the tests may have more to say.
+/// Only the first finding is checked, since the test machine may add others.
 fn first_finding(ran: &Ran, code: i32) -> Value {
     let report = ran.json(code);
     assert_eq!(report["schema"], 1);

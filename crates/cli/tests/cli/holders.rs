@@ -85,7 +85,7 @@ fn a_path_that_is_removed_during_a_wait_is_free() {
     let file = NamedTempFile::new().unwrap().into_temp_path();
     let _job = Actor::start("write @", &file);
     let mut wait = devices(&["wait", file.to_str().unwrap(), "--json", "--timeout", "1m"]);
-    // By the first search of `/proc`, the path has been found.
+    // The hook removes the file at the first scan of `/proc`, after the command has resolved it.
     wait.env("LD_PRELOAD", &*PROC_HOOK).env("REMOVE", &file);
     let path = &run(&mut wait).json(0)["devices"][0];
     assert_eq!((&path["state"], &path["notes"]), (&json!("free"), &json!(["it has been removed"])));

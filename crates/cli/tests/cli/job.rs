@@ -1,4 +1,4 @@
-//! `devices job`, with servers that the tests play themselves.
+//! `devices job`, against fake servers in the test process.
 
 #![cfg(target_os = "linux")]
 
@@ -41,7 +41,7 @@ fn over_pmi(socket: UnixStream, timeout: &str, variables: &str) -> Ran {
     run(&mut with_variables(shell, variables))
 }
 
-/// A PMI-1 server for one rank, as strict about long lines as the real ones are brittle.
+/// A PMI-1 server for one rank. It rejects long lines, which break the real servers.
 fn serve_pmi(mut socket: &UnixStream, keys: &Mutex<HashMap<String, String>>, barrier: &Barrier) {
     for line in BufReader::new(socket).lines().map_while(Result::ok) {
         assert!(line.len() < 1000, "{line}");

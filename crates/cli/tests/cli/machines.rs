@@ -1,4 +1,4 @@
-//! The main job on every machine that the simulator poses as.
+//! `list` and `replay` on every machine that the simulator poses as.
 
 #![cfg(target_os = "linux")]
 

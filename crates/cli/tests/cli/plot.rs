@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::devices;
 
-/// A name that XML would choke on.
+/// A name that must be escaped in XML.
 const NAME: &str = "a<b&c\u{1}.trace";
 
 struct Picture {

@@ -1,4 +1,5 @@
-//! Looking never disturbs, as shown by the system calls made on a host with every kind of node.
+//! Checks with strace that inspecting a host disturbs no device and no process. The host has every
+//! kind of node.
 
 #![cfg(target_os = "linux")]
 

@@ -1,4 +1,4 @@
-//! What the tests share: the cluster's GPUs, and ways to wait and to judge.
+//! The cluster's GPUs, and helpers to wait and to check reports.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -9,12 +9,12 @@ use accel_device::sim::Sim;
 use fixtures::cc::compile;
 use serde_json::{Value, json};
 
-/// A driver that gives each node four GPUs. Asking for it also keeps a test inside the cluster.
+/// A driver that gives each node four GPUs. This panics outside the private cluster.
 pub fn driver() -> &'static Path {
     static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
         assert!(env::var_os("ACCEL_CLUSTER").is_some(), "run this with `cargo xtask job-check`");
         let sim = Sim::builder().gpus(4).build().unwrap();
-        // The loader seeks it by its soname. The cluster's temporary folder ends with the cluster.
+        // The loader finds the simulator by its soname. The cluster deletes its temporary folder.
         let copy = env::temp_dir().join("libsimu.so");
         fs::copy(sim.library_path(), &copy).unwrap();
         let link =

@@ -35,7 +35,7 @@ impl<'a> Pods<'a> {
         command.env("JOB_COMPLETION_INDEX", rank.to_string());
         command.env("ACCEL_JOB_SIZE", self.size.to_string()).env("ACCEL_JOB_NAME", self.name);
         command.env("SLURMD_NODENAME", format!("node{rank}")).env("CUDA_VISIBLE_DEVICES", self.gpu);
-        // It must not be used: nothing listens there.
+        // Nothing listens at this proxy, so the test fails if the client uses it.
         command.env("ALL_PROXY", "http://127.0.0.1:1");
         command
     }
@@ -95,7 +95,8 @@ fn a_rank_that_dies_while_it_waits_is_not_listed() {
     etcd.wait_for("job", 1, "GPU");
     doomed.kill().and_then(|()| doomed.wait()).unwrap();
     ranks.extend(pods.start([2]));
-    // It has answered the second call. The dead rank's key then expires, which is no answer.
+    // The rank has answered the second call. The dead rank's key then expires, which must not count
+    // as an answer.
     etcd.wait_for("job", 2, r#""Version" : 2"#);
     etcd.control("del accel-device/job/rank/0000001").unwrap();
     ranks.extend(pods.start([1]));
@@ -251,7 +252,7 @@ fn tls_and_a_password_let_in_only_those_who_have_them() {
     };
     let both = thread::scope(|scope| {
         let other = scope.spawn(|| rank(1, &[("PASSWORD_FILE", ""), ("PASSWORD", "s3cret-word")]));
-        // Longer than its token lasts.
+        // The pause outlasts the client's auth token.
         thread::sleep(Duration::from_secs(4));
         [rank(0, &[]).json(0), other.join().unwrap().json(0)]
     });
@@ -295,7 +296,7 @@ fn one_process_can_exchange_again_and_again() {
 #[ignore = "needs the cluster of `cargo xtask job-check`"]
 fn traffic_for_each_rank_is_linear_in_the_size() {
     let etcd = Etcd::start();
-    // Each run lies over the keys of the one before.
+    // Each run reuses the job's name, so it finds the keys of the run before.
     let [_, small, _, large] = [64, 16, 32, 64].map(|size| {
         let (url, bytes) = etcd.metered();
         let (pods, start) = (Pods { size, ..Pods::on(&url) }, Instant::now());

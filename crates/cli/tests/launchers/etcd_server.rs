@@ -1,4 +1,4 @@
-//! A real etcd for one test, and a relay that counts what passes.
+//! A real etcd for one test, and a relay that counts the bytes to and from it.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -35,7 +35,8 @@ impl Etcd {
         etcd
     }
 
-    /// It wants a client's certificate too. All are in [`file`](Self::file)s.
+    /// Starts a server that requires a client certificate. [`file`](Self::file) finds the PEM
+    /// files.
     pub fn with_tls() -> Self {
         let mut etcd = Self::new("https");
         let ran = run(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(&etcd.folder));
@@ -47,7 +48,8 @@ impl Etcd {
     }
 
     fn new(scheme: &str) -> Self {
-        // The network is ours alone, and the kernel hands out only higher ports.
+        // The network namespace is private, and ephemeral ports are higher, so these ports are
+        // free.
         static NEXT_PORT: AtomicU16 = AtomicU16::new(23_790);
         driver();
         let port = NEXT_PORT.fetch_add(2, Ordering::Relaxed);

@@ -26,7 +26,7 @@ const ON_TWO_NODES: [&str; 4] = ["0 cuda:0 1/0", "1 cuda:1 1/1", "2 cuda:0 2/0",
 
 const WITHOUT_RANK_1: &str = "[ $rank = 1 ] || exchange --timeout 3s";
 
-/// A hang ends as a failure.
+/// Runs a command under a timeout, so that a hang fails the test.
 fn limited(command_line: &str, folder: &Path) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", "60"]).args(command_line.split(' ')).current_dir(folder);
@@ -107,7 +107,7 @@ fn slurm_with_no_engine_says_what_would_give_one_and_takes_etcd() {
 #[test]
 #[ignore = "needs the cluster of `cargo xtask job-check`"]
 fn a_frozen_launcher_cannot_hold_a_rank() {
-    // The parent is the launcher's server. Thawed, `mpirun` would hang on the clients that it lost.
+    // The parent is the launcher's server. If resumed, `mpirun` would hang on its lost clients.
     let script = "[ $rank != 0 ] || kill -STOP $PPID; meet stopped
                   exchange --timeout 2s; meet finished; kill -KILL $PPID";
     for launcher in [OPEN_MPI, HYDRA] {

@@ -1,5 +1,5 @@
-/* Goes in front of the simulated driver. As on a cluster, each node then has GPUs
- * of its own, and CUDA_VISIBLE_DEVICES picks among them. */
+/* Wraps the simulated driver so that each node has its own GPUs, as on a cluster.
+ * CUDA_VISIBLE_DEVICES picks among them. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -43,7 +43,7 @@ pub fn no_capture_gets_pinned_memory(rig: &Rig) {
     });
 }
 
-/// The leak that it stages would fail the rig's checks.
+/// This test leaks on purpose, so it does not use the rig's leak check.
 #[test]
 fn a_buffer_dropped_in_an_undeclared_capture_is_not_reused() {
     with_simulator(|sim| {

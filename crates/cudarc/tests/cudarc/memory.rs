@@ -1,4 +1,4 @@
-//! Buffers where cudarc takes its own memory.
+//! Pool buffers, used wherever cudarc accepts its own slices.
 
 use accel_device::Error::OutOfMemory;
 use accel_device_cudarc::Error;

@@ -177,7 +177,7 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
         assert_all(&home, &copy, 0);
     }
 
-    // With no second buffer, whose own waits would hide a missing one.
+    // The test has no second buffer, whose waits would hide a missing one.
     for has_streams in [false, true] {
         let (writer, (mut buffer, address)) =
             (writer(has_streams), sevens(&pinned, &allocator, &home));

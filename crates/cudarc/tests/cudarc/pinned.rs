@@ -6,7 +6,7 @@ use cudarc::driver::CudaStream;
 
 use crate::rig::{LEN, Rig, assert_all};
 
-/// cudarc records events only in the last of these.
+/// Runs `test` on each kind of stream. cudarc records events only in the last run.
 fn in_each_mode(rig: &Rig, test: impl Fn(&Arc<CudaStream>)) {
     test(&rig.context.default_stream());
     test(&rig.context.per_thread_stream());
@@ -53,7 +53,7 @@ pub fn a_pinned_buffer_is_ordered_with_the_cpu(rig: &Rig) {
         stream.memcpy_dtoh(&ones, &mut staging).unwrap();
         assert!(staging.as_slice().unwrap() == [1; LEN]);
 
-        // A download at home, then an upload on another stream, then the CPU.
+        // The order is a download on the buffer's stream, an upload on another, then the CPU.
         let other = rig.context.new_stream().unwrap();
         let threes = allocator.clone_htod(&[3; LEN]).unwrap();
         rig.stall(stream);

@@ -40,7 +40,7 @@ impl Rig {
         [(); N].map(|()| self.context.new_stream().unwrap())
     }
 
-    /// Delays the work after it, so that on a real GPU a missing fence shows.
+    /// Delays later work on the stream, so that a missing fence corrupts data on a real GPU.
     pub fn stall(&self, stream: &CudaStream) {
         let nanoseconds = 20_000_000u64;
         // SAFETY: the kernel takes one `u64` and touches no memory.
@@ -88,7 +88,7 @@ pub fn with_simulator(test: impl FnOnce(&Sim)) {
     test(&SIM.lock().unwrap_or_else(PoisonError::into_inner));
 }
 
-/// The simulator must see no misuse or leak that `test` is to blame for.
+/// Runs `test` on the simulator, and checks that it adds no violation or leak.
 pub fn simulated(test: impl FnOnce(&Rig, &Sim)) {
     with_simulator(|sim| {
         let state = || (sim.violations(), sim.leaks(), sim.context_retains(0));

@@ -20,7 +20,8 @@ fn with_gpus(sim: &Sim) -> System {
     bare().cuda_library(sim.library_path()).build()
 }
 
-/// What rank 0 got, which must be what every rank got. The first `sharers` ask to share.
+/// Runs an exchange, and returns the result that all ranks must agree on. The first `sharers` ranks
+/// ask to share devices.
 fn exchange(ranks: &[Rank], sharers: usize) -> Result<Roster> {
     let (sent, barrier) = (&Mutex::new(vec![Vec::new(); ranks.len()]), &Barrier::new(ranks.len()));
     let run = |rank: usize| {

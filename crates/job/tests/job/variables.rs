@@ -1,4 +1,4 @@
-//! Launchers of which there is no capture, and values that are wrong.
+//! Launchers that have no captured environment, and invalid values.
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! The bare driver, and the few objects that most cases need.
 //!
-//! Cases free little of what they make: their process is short.
+//! Cases free few of their objects, since their process is short-lived.
 
 use std::ffi::{CString, c_void};
 use std::ops::Deref;
@@ -23,7 +23,7 @@ macro_rules! call {
     }};
 }
 
-/// Calls a function whose first parameter is its output, and gives that.
+/// Calls a function whose first parameter is its output, and returns that output.
 macro_rules! get {
     ($driver:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let mut output = Default::default();
@@ -31,7 +31,7 @@ macro_rules! get {
     }};
 }
 
-/// Prints a call's status as the answer to a question, and gives whether it succeeded.
+/// Prints a call's status as the answer to a question, and returns whether it succeeded.
 macro_rules! ask {
     ($driver:expr, $function:ident($($argument:expr),* $(,)?) $(, $question:expr)?) => {{
         let question = [stringify!($function) $(, $question)?].join(", ");
@@ -55,7 +55,7 @@ pub fn on_gpu() -> CUmemAllocationProp {
     CUmemAllocationProp { type_, location: FIRST_GPU, ..Default::default() }
 }
 
-/// What a page can be shared with.
+/// The sharing flags that a page is created with.
 #[derive(Clone, Copy)]
 pub struct Flags {
     pub name: &'static str,
@@ -105,7 +105,7 @@ pub fn open_installed<T>(
     open(name).or_else(|why| open(&format!("{OFF_PATH}/{name}")).map_err(|_| why))
 }
 
-/// Loaded, and not yet initialised.
+/// The driver library, loaded but not yet initialised.
 pub struct Driver {
     pub cuda: &'static Library,
     sim: Option<Sim>,
@@ -166,7 +166,7 @@ impl Driver {
         Ok(Kernels { module, stall: get!(self, cuModuleGetFunction(module, c"stall".as_ptr()))? })
     }
 
-    /// The status that has ruined the context, if one has.
+    /// The context's sticky error, if it has one.
     pub fn sticky_fault(&self) -> Option<u32> {
         let outcome = self.started.load(Relaxed).then(|| call!(self, cuCtxSynchronize()))?;
         outcome.err()?.status().filter(|status| status.is_sticky()).map(|status| status.0)
@@ -184,7 +184,7 @@ pub struct Gpu<'a> {
     pub context: CUcontext,
     /// Where PTX cannot be compiled or run, only the cases that need a kernel fail.
     pub kernels: Result<Kernels, CallError>,
-    /// Does not wait for the legacy stream.
+    /// A non-blocking stream.
     pub stream: CUstream,
 }
 
@@ -205,7 +205,7 @@ impl Gpu<'_> {
         self.launch(self.kernels?.stall, [1, 1], &mut [time.as_nanos() as u64])
     }
 
-    /// A parameter of four bytes is read from the low half of its word.
+    /// Launches a kernel. A four-byte parameter is read from the low half of its `u64`.
     pub fn launch(
         &self,
         kernel: CUfunction,

@@ -34,7 +34,7 @@ pub fn check(devices: &Path, simulated: bool) -> Result<()> {
     score.finish()
 }
 
-/// Reports as Rust's test harness does, so that the suite's runner counts both alike.
+/// Prints results in the format of Rust's test harness, which the suite's runner parses.
 #[derive(Default)]
 struct Score {
     passed: u32,
@@ -90,7 +90,7 @@ impl Devices<'_> {
         ensure!(gpu["name"] == **name, "nvidia-smi has the name {name}");
         let address = gpu["pci_address"].as_str().context("it has no PCI address")?;
         ensure!(bus.to_lowercase().ends_with(address), "nvidia-smi has the address {bus}");
-        // nvidia-smi also counts what the driver keeps for itself.
+        // nvidia-smi's total includes the memory that the driver reserves.
         let ours = gpu["memory_bytes"].as_f64().context("it has no size")? / f64::from(1 << 20);
         ensure!((0.9..1.001).contains(&(ours / mib.parse::<f64>()?)), "nvidia-smi has {mib} MiB");
         Ok(())
@@ -115,7 +115,8 @@ impl Devices<'_> {
         Ok(())
     }
 
-    /// In a container nvidia-smi may give the host's pids, and then only the counts compare.
+    /// In a container nvidia-smi may list the host's pids, so only the counts can be compared
+    /// there.
     fn covers_smi(&self) -> Result<()> {
         let uuid = self.first_gpu()?["uuid"].clone();
         let rows = smi::query("--query-compute-apps=gpu_uuid,pid")?;
@@ -143,14 +144,15 @@ impl Devices<'_> {
     }
 
     fn is_healthy(&self) -> Result<()> {
-        // Doctor is also content with a machine that has no GPU.
+        // Doctor also passes on a machine with no GPU, so check that there is one.
         self.first_gpu()?;
         let codes: Value = self.complaints()?.iter().map(|it| it["code"].clone()).collect();
         ensure!(codes[0].is_null(), "it finds {codes}");
         Ok(())
     }
 
-    /// The evidence holds other pids and numbers too, so only the remedy tells who is blamed.
+    /// Checks that a remedy names `pid`. The evidence would not do: it lists other pids and
+    /// numbers.
     fn blames(&self, pid: u32) -> Result<()> {
         let complaints = self.complaints()?;
         let [only] = &complaints[..] else {

@@ -1,4 +1,4 @@
-//! What a machine with a GPU looks like, to build tests' fake trees from.
+//! Dumps a GPU machine's driver files and attributes, as a model for the tests' fake trees.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -76,7 +76,7 @@ fn attributes(driver: &Driver) -> Result<()> {
     println!("library = {:?}", driver.cuda.path().and_then(|path| path.canonicalize().ok()));
     println!("cuDriverGetVersion = {}", get!(driver, cuDriverGetVersion())?);
     println!("cuDeviceTotalMem = {}", get!(driver, cuDeviceTotalMem_v2(0))?);
-    // Beyond the last that any driver has so far.
+    // The bound is above the highest attribute of any driver so far.
     for attribute in 1..256 {
         if let Ok(value) = get!(driver, cuDeviceGetAttribute(attribute, 0)) {
             println!("{attribute} = {value}");

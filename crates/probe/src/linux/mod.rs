@@ -58,7 +58,7 @@ enum Task {
     Warm,
     /// Write the simulated driver's library to a file
     WriteSimulator { path: PathBuf },
-    /// The process of one probe, from one of its cases on.
+    /// Runs one probe from `first_case` on, as a child process.
     #[command(hide = true)]
     Run { probe: String, first_case: usize },
     /// Prints what `cuInit` says, and the UUIDs that it then shows.
@@ -89,7 +89,7 @@ pub fn main() -> Result<()> {
         Task::Run { probe, first_case } => {
             let mut all = [MACHINE, codes::PROBES, codes::FAULTS, COSTS].into_iter().flatten();
             let probe = all.find(|it| it.name == probe).context("there is no such probe")?;
-            // The files matter most where no driver loads, and their probe calls none.
+            // The probe of files calls no driver, and matters most where the real one cannot load.
             let simulated = simulated || probe.name == machine::FILES.name;
             probe.run_here(Driver::load(simulated)?, first_case, deadline)
         }

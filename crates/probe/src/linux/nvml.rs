@@ -1,4 +1,4 @@
-//! What NVML counts as used. If that included the driver's reserve, no GPU would ever look free.
+//! What NVML counts as used memory. If that included the driver's reserve, no GPU would look free.
 
 use std::ffi::CString;
 use std::{env, ptr};
@@ -57,7 +57,7 @@ fn report(nvml: Library, device: nvmlDevice_t, stage: &str) {
             let nvmlMemory_v2_t { total, reserved, free, used, .. } = memory;
             let sizes = [total, reserved, used, free].map(mib);
             println!("{stage}, total, reserved, used and free MiB = {sizes:?}");
-            // The four may be rounded apart.
+            // The four figures may be rounded separately, so the sum is compared loosely.
             let is_apart = mib(total.abs_diff(reserved + used + free)) < mib(reserved) / 2;
             println!("{stage}, used leaves out reserved = {is_apart}");
         }

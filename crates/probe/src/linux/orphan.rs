@@ -15,7 +15,8 @@ pub const HELD_MIB: usize = 1024;
 /// The driver frees a dead process's memory a little later.
 const SETTLE: Duration = Duration::from_millis(700);
 
-/// Both generations end when their standard input closes, so neither outlives this.
+/// A parent process and its forked child. Both exit when their standard input closes, so neither
+/// outlives this value.
 pub struct Family {
     parent: Child,
     input: ChildStdin,
@@ -47,7 +48,7 @@ impl Family {
         Ok(child)
     }
 
-    /// Returns once the last of them has gone.
+    /// Ends both processes, and waits for them to exit.
     pub fn end(self) {
         drop(self.input);
         self.output.map_while(Result::ok).for_each(drop);
@@ -55,7 +56,7 @@ impl Family {
     }
 }
 
-/// The work of the family's processes.
+/// The body of the parent and the child.
 pub fn hold(driver: Driver) -> Result<()> {
     let _block: u64 = get!(driver.start()?, cuMemAlloc_v2(HELD_MIB * MIB))?;
     // This deletes a simulated driver's file. A real one keeps its context.

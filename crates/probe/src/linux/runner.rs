@@ -1,7 +1,8 @@
 //! Runs each probe in a process of its own.
 //!
-//! A case may crash, hang or ruin its context. That is then noted, and a new process goes on with
-//! the next case. A probe that keeps hanging is given up in time for the probes after it.
+//! A case may crash, hang or leave a sticky error. The runner records that, and a new process
+//! continues with the next case. A probe that keeps hanging is abandoned, to leave time for the
+//! rest.
 
 use std::env;
 use std::io::{BufRead, BufReader};
@@ -12,12 +13,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::driver::Driver;
 
-/// Starts the line by which a probe's process announces a case.
+/// The prefix of the line that a probe's process prints as it starts a case.
 const BEGINS: &str = "@case ";
-/// Starts the line by which it says that a case could not put its question.
+/// The prefix of the line that it prints when a case fails without an answer.
 const FAILS: &str = "@error ";
 const CASE_LIMIT: Duration = Duration::from_secs(20);
-/// Kept back for each probe that is still to come: a process, a context and its questions.
+/// The time reserved for each later probe, to start a process and a context and run its cases.
 const RESERVE: Duration = Duration::from_secs(5);
 
 pub struct Probe {
@@ -35,7 +36,7 @@ pub fn this_program(simulated: bool) -> Result<Command> {
     Ok(command)
 }
 
-/// What it means when a signal ends a case. A panic is always a failure.
+/// How to count a case that a signal ends. A panic is always a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Death {
     /// The case misuses the driver, which may well crash or hang.
@@ -46,7 +47,7 @@ pub enum Death {
 pub struct Runner {
     death: Death,
     simulated: bool,
-    /// The cases that could not put their question.
+    /// The number of cases that failed before they got an answer.
     failures: usize,
 }
 
@@ -55,7 +56,7 @@ impl Runner {
         Self { death, simulated, failures: 0 }
     }
 
-    /// Fails if a case could not put its question. No status is a failure, however odd.
+    /// Fails if a case got no answer. Any status from the driver is an answer, however odd.
     pub fn run_all(mut self, probes: &[Probe], deadline: Instant) -> Result<()> {
         for (probe, to_come) in probes.iter().zip((0..probes.len() as u32).rev()) {
             let left = time_until(deadline);
@@ -116,7 +117,7 @@ impl Probe {
         println!("{}/{}: {text}", self.name, self.cases[case].0);
     }
 
-    /// The work of a probe's process.
+    /// The body of a probe's process.
     pub fn run_here(&self, driver: Driver, first: usize, deadline: Instant) -> ! {
         for (index, (_, case)) in self.cases.iter().enumerate().skip(first) {
             println!("{BEGINS}{index}");
@@ -133,8 +134,8 @@ impl Probe {
         }
         // This deletes a simulated driver's file.
         drop(driver);
-        // SAFETY: every line is written. The driver's exit handlers would only take time over
-        // what the cases left, or crash and be taken for the last one's answer.
+        // SAFETY: all output is written. The driver's exit handlers would waste time on leaked
+        // objects, or crash and be mistaken for the last case's answer.
         unsafe { libc::_exit(0) }
     }
 }
@@ -143,7 +144,7 @@ fn time_until(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())
 }
 
-/// Never zero, which `alarm` takes to mean no limit.
+/// At least 1, since `alarm` reads 0 as no limit.
 fn whole_seconds(time: Duration) -> u32 {
     (time.as_secs_f64().ceil() as u32).max(1)
 }

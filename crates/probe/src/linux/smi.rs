@@ -1,11 +1,11 @@
-//! What nvidia-smi, and so NVML, says.
+//! Queries of nvidia-smi, which reports NVML's view.
 
 use std::io::ErrorKind;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// As GKE has it, off the path.
+/// GKE installs nvidia-smi here, outside `PATH`.
 const OFF_PATH: &str = "/usr/local/nvidia/bin/nvidia-smi";
 
 /// The rows and cells of the answer to an option such as `--query-gpu=name,uuid`.
@@ -24,7 +24,7 @@ pub fn query(option: &str) -> Result<Vec<Vec<String>>> {
         .collect())
 }
 
-/// The pid and the MiB of each process that computes.
+/// The pid and the MiB of each compute process.
 pub fn processes() -> Result<Vec<Vec<String>>> {
     query("--query-compute-apps=pid,used_memory")
 }

@@ -15,7 +15,7 @@ pub const CU_GREEN_CTX_DEFAULT_STREAM: c_uint = 1;
 type CUgreenCtx = *mut c_void;
 type CUdevResourceDesc = *mut c_void;
 
-/// Only the driver reads it.
+/// An opaque value, which only the driver reads.
 #[derive(Default)]
 #[repr(C)]
 pub struct CUdevResource([u64; 18]);

@@ -8,7 +8,8 @@ use anyhow::Result;
 
 use super::driver::Driver;
 
-/// Makes no context, prints one line, and stays until its standard input closes.
+/// Calls `cuInit` without creating a context, prints one line, and waits for standard input to
+/// close.
 pub fn keep(driver: &Driver) -> Result<()> {
     let start = Instant::now();
     call!(driver, cuInit(0))?;

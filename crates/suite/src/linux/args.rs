@@ -41,7 +41,7 @@ impl Args {
         Ok(Self { bundle, simulated, out_dir, parts, part_limit, total_limit })
     }
 
-    /// A shell command that runs `parts`, and leaves the results of this call alone.
+    /// A shell command that reruns `parts` into another folder, so that these results are kept.
     pub fn command_for(&self, parts: &[&str]) -> String {
         let option = if self.simulated { " --simulated" } else { "" };
         let (script, out_dir) = (self.bundle.join("run.sh"), self.out_dir.join("rest"));

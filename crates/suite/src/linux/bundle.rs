@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::process::Process;
 use super::results::Machine;
 
-/// For what comes before the first part.
+/// The time limit of the setup before the first part.
 pub const SETUP_LIMIT: Duration = Duration::from_secs(10);
 
 const LIBRARY_VARIABLE: &str = "ACCEL_CUDA_LIBRARY";
@@ -20,7 +20,7 @@ const LIBRARY_VARIABLE: &str = "ACCEL_CUDA_LIBRARY";
 pub struct Bundle {
     pub dir: PathBuf,
     pub simulated: bool,
-    /// Also takes the temporary files of programs, which leave them behind when they are stopped.
+    /// Also the programs' temporary folder, since a killed program leaves its files behind.
     pub scratch: TempDir,
 }
 

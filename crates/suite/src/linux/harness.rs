@@ -1,5 +1,5 @@
-//! Runs Rust's test programs with a process for each test, so that a crash, a hang or a ruined
-//! context costs only that test.
+//! Runs Rust test programs with a process for each test, so that a crash, a hang or a sticky error
+//! affects only that test.
 
 use std::process::Command;
 use std::sync::Mutex;
@@ -12,7 +12,7 @@ use super::session::{Finished, Output, Session};
 
 /// Runs a program's tests for the GPU, `jobs` of them at once.
 pub fn run_all(session: &Session, program: &str, jobs: usize, limit: Duration) -> Result<()> {
-    // These are the same tests, with stand-ins for their kernels.
+    // The `sim` module has the same tests as `gpu`, with stand-ins for their kernels.
     let module = if session.bundle.simulated { "sim::" } else { "gpu::" };
     let list = session.run(session.bundle.program(program).arg("--list"), Output::Quiet)?.output;
     // The harness's own filter would also match in the middle of a name.
@@ -58,8 +58,8 @@ pub fn run_one(
     Ok(session.results.log(&entry)?)
 }
 
-/// Counts what a test harness reports, and returns whether all was well. A crash is a failure, and
-/// so is a run of no test.
+/// Adds up a test harness's results, and returns whether all passed. A crash or an empty run is a
+/// failure.
 pub fn count(session: &Session, finished: &Finished) -> bool {
     let (passed, mut failed) = totals(&finished.output).unwrap_or_default();
     let is_well = finished.end.is_success() && passed > 0 && failed == 0;

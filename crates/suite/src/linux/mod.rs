@@ -22,7 +22,7 @@ use results::{Results, Tally, Verdict};
 use session::Session;
 use warm::Keeper;
 
-/// As a shell reports a program that SIGINT ended.
+/// The status that a shell reports for a program that SIGINT ended.
 const INTERRUPTED: u8 = 130;
 
 pub fn main() -> Result<ExitCode> {

@@ -13,7 +13,7 @@ use super::harness;
 use super::results::{DIFFERENCES, PROBES, SPEED};
 use super::session::{Output, Session};
 
-/// For one test, trace or question, so that a hang leaves its part time for the others.
+/// The limit of one test, trace or question, so that a hang leaves time for the rest of its part.
 const STEP_LIMIT: Duration = Duration::from_secs(40);
 
 pub fn list(session: &Session) -> Result<()> {
@@ -49,7 +49,7 @@ pub fn speed(session: &Session) -> Result<()> {
 pub fn doctor(session: &Session) -> Result<()> {
     let doctor = report(session, "doctor", session.bundle.program("devices").arg("doctor"))?;
     session.check(session.bundle.program("devices").arg("doctor"), Output::Log)?;
-    // The command itself fails only on an error, and is content with a machine that has no GPU.
+    // `devices doctor` exits with 0 on warnings and on a machine with no GPU. This part must not.
     let is_remark = |it: &Value| it["severity"] == "info" && it["code"] != "cuda.no-gpu";
     if doctor["findings"].as_array().is_some_and(|all| all.iter().all(is_remark)) {
         session.tally().passed += 1;
@@ -103,7 +103,7 @@ pub fn cudarc(session: &Session) -> Result<()> {
     let Some(cublas) = find_cublas(session) else {
         return session.skip("cuBLAS, which was not found");
     };
-    // cudarc asks for this name, which only a toolkit has.
+    // cudarc loads `libcuda.so`, a name that only a CUDA toolkit installs.
     let links = tempfile::tempdir_in(&session.bundle.scratch)?;
     symlink(&cublas, links.path().join("libcublas.so"))?;
     let mut folders = vec![links.path().to_owned()];
@@ -147,7 +147,7 @@ pub fn faults(session: &Session) -> Result<()> {
     ask_frameworks(session, &[("torch", "fault"), ("cupy", "fault")])
 }
 
-/// Checks a command of `devices`, and keeps its JSON report. That is null if there is none.
+/// Runs a `devices` command, and saves and returns its JSON report, or null if it printed none.
 fn report(session: &Session, name: &str, devices: &mut Command) -> Result<Value> {
     let finished = session.run_for(STEP_LIMIT, devices.arg("--json"), Output::Quiet)?;
     let mut report: Value = serde_json::from_str(&finished.output).unwrap_or_default();
@@ -167,7 +167,7 @@ fn probe(session: &Session, task: &str) -> Command {
     probe
 }
 
-/// Puts a probe's questions to the simulated driver, and then to the one under test.
+/// Runs a probe task on the simulated driver and on the one under test, and diffs the answers.
 fn compare_statuses(session: &Session, task: &str) -> Result<()> {
     let mut simulator = session.bundle.program("probe");
     let simulator =
@@ -182,7 +182,7 @@ fn compare_statuses(session: &Session, task: &str) -> Result<()> {
         fs::write(&file, answers)?;
         diff.args(["--label", name]).arg(file);
     }
-    // Its status only says whether they differ, and a difference is an answer.
+    // diff's exit status is ignored, since a difference is a result and not a failure.
     match session.run(&mut diff, Output::Captured) {
         Ok(differences) => Ok(session.results.keep(DIFFERENCES, &differences.output)?),
         Err(error) => session.skip(&format!("the comparison with the simulator: {error:#}")),
@@ -203,7 +203,7 @@ fn ask_frameworks(session: &Session, questions: &[(&str, &str)]) -> Result<()> {
     Ok(())
 }
 
-/// Writes nothing into the bundle, and holds no output back.
+/// A Python command with unbuffered output, which writes no bytecode into the bundle.
 fn python(session: &Session, script: &str) -> Command {
     let mut python = session.bundle.tool("python3");
     python.arg("-Bu").arg(session.bundle.file(script));
@@ -220,7 +220,7 @@ fn python_has(session: &Session, module: &str) -> Result<bool> {
     }
 }
 
-/// The loader's, the toolkit's, or the one that came with PyTorch.
+/// Looks for cuBLAS on the loader's path, in the toolkit and among PyTorch's packages.
 fn find_cublas(session: &Session) -> Option<PathBuf> {
     let read = |command: &mut Command| {
         session.run(command, Output::Captured).map(|it| it.output).unwrap_or_default()

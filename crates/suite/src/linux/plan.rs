@@ -1,7 +1,7 @@
 //! The parts, their order and their time limits.
 //!
-//! The parts come in groups, each of which fits one call even if every part runs to its limit. What
-//! matters most comes first.
+//! A call is one run of `run.sh`. The parts come in groups, each of which fits one call even if
+//! every part runs to its limit. The most important parts come first.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub struct Part {
 }
 
 impl Part {
-    /// Its own limit, or all the time that the limits of the parts to come leave, if that is more.
+    /// The part's own limit or, if that is more, the time left minus the limits of the later parts.
     pub fn limit(&self, time_left: Duration, to_come: &[&Self]) -> Duration {
         let promised = Duration::from_secs(to_come.iter().map(|part| part.seconds).sum());
         time_left.saturating_sub(promised).max(Duration::from_secs(self.seconds))
@@ -30,9 +30,9 @@ impl Part {
 
 #[derive(Clone, Copy)]
 pub enum Driver {
-    /// A process of the runner's keeps the driver initialised.
+    /// A helper process keeps the driver initialised. See `warm.rs`.
     Warm,
-    /// The part looks at a GPU that no process has open.
+    /// No process may have the GPU open while the part runs.
     Cold,
 }
 
@@ -57,11 +57,11 @@ const SECOND: &[Part] = &[
     Part { name: "frameworks", seconds: 60, driver: Driver::Warm, run: parts::frameworks },
 ];
 
-/// In no group, since it makes the GPU fault on purpose.
+/// This part is in no group, since it makes the GPU fault on purpose.
 pub const FAULTS: &Part =
     &Part { name: "faults", seconds: 90, driver: Driver::Warm, run: parts::faults };
 
-/// The parts of a call that names none.
+/// The parts that run when the command line names none.
 pub fn default_parts(simulated: bool) -> Vec<&'static Part> {
     GROUPS.iter().flat_map(|&(_, parts)| parts).chain(simulated.then_some(FAULTS)).collect()
 }

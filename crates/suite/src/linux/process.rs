@@ -1,7 +1,7 @@
-//! Child processes that cannot outstay their time.
+//! Child processes with deadlines.
 //!
-//! Each child leads a process group, which is killed when its [`Process`] is dropped. Its output
-//! goes to a file and not to a pipe, so a descendant that keeps the output open holds nothing up.
+//! Each child leads a process group, which is killed when its [`Process`] is dropped. The output
+//! goes to a file and not to a pipe, so a descendant that keeps it open cannot block the runner.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-/// Turns interrupts into a flag, and core dumps off, since some probes crash.
+/// Makes interrupts set a flag, and disables core dumps, since some probes crash.
 pub fn prepare() {
     extern "C" fn note_interrupt(_: libc::c_int) {
         INTERRUPTED.store(true, Relaxed);
@@ -41,7 +41,7 @@ pub fn is_interrupted() -> bool {
     INTERRUPTED.load(Relaxed)
 }
 
-/// In case the runner is killed outright. A sandbox that refuses this costs only that safeguard.
+/// Ends the child if the runner is killed. If a sandbox refuses the call, the child still runs.
 fn die_with_parent() -> io::Result<()> {
     // SAFETY: the call takes no pointer.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
@@ -74,14 +74,14 @@ impl fmt::Display for End {
 pub struct Process {
     child: Child,
     output: File,
-    /// The bytes of `output` that were handed on.
+    /// How many bytes of `output` have been read.
     taken: u64,
 }
 
 impl Process {
     /// Standard error goes to `errors`, or with `None` joins the output.
     pub fn spawn(command: &mut Command, errors: Option<File>) -> io::Result<Self> {
-        // Opened twice, so that reading does not move the child's place in it.
+        // The file is opened twice, so that reading does not move the child's offset.
         let file = tempfile::NamedTempFile::new()?;
         let (output, input) = (file.reopen()?, file.into_file());
         command.stderr(errors.map_or_else(|| input.try_clone(), Ok)?).stdout(input);
@@ -90,7 +90,7 @@ impl Process {
         Ok(Self { child: command.process_group(0).spawn()?, output, taken: 0 })
     }
 
-    /// Hands on whole lines of output as they come, until the child ends or the deadline passes.
+    /// Passes on each complete line of output, until the child exits or the deadline passes.
     pub fn follow(
         mut self,
         deadline: Instant,
@@ -117,12 +117,12 @@ impl Process {
         }
     }
 
-    /// Whether the child runs, and may go on.
+    /// Whether the child is running, with no interrupt and time left.
     fn is_running(&mut self, deadline: Instant) -> io::Result<bool> {
         Ok(self.child.try_wait()?.is_none() && Instant::now() < deadline && !is_interrupted())
     }
 
-    /// A line that has no end yet is held back, unless this is the last look.
+    /// Reads the new output. An incomplete last line is held back unless `is_last`.
     fn new_output(&mut self, is_last: bool) -> io::Result<String> {
         let mut bytes = Vec::new();
         self.output.seek(SeekFrom::Start(self.taken))?;
@@ -141,7 +141,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let (group, start) = (self.child.id().cast_signed(), Instant::now());
-        // SAFETY: the call takes no pointer. The number stays this group's while it has a member.
+        // SAFETY: the call takes no pointer. The group's id is not reused while it has a member.
         while unsafe { libc::killpg(group, libc::SIGKILL) } == 0 && start.elapsed() < GRACE {
             thread::sleep(POLL);
             _ = self.child.try_wait();

@@ -24,7 +24,7 @@ pub struct Machine {
     pub commit: String,
 }
 
-/// What a part has come to.
+/// A part's results so far.
 #[derive(Default)]
 pub struct Tally {
     pub passed: u32,
@@ -199,7 +199,7 @@ fn row([part, result, passed, failed, seconds]: [&str; 5]) -> String {
     format!("{part:<12} {result:<11} {passed:>6} {failed:>6} {seconds:>9}")
 }
 
-/// The files hold all that is printed, so a closed terminal is no reason to stop.
+/// Ignores write errors: the result files hold the same text, so the terminal may close.
 fn print(lines: &str) {
     _ = writeln!(io::stdout(), "{lines}");
 }

@@ -1,4 +1,4 @@
-//! What parts are made of: running programs before a deadline, and counting what passed.
+//! The helpers that parts use to run programs before a deadline, and to count what passed.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +11,7 @@ use super::bundle::Bundle;
 use super::process::{self, End, Process};
 use super::results::{Results, Tally};
 
-/// One part's turn.
+/// The state of one running part.
 pub struct Session<'a> {
     pub bundle: &'a Bundle,
     pub results: &'a Results,
@@ -51,8 +51,8 @@ impl<'a> Session<'a> {
         self.tally.into_inner().expect("no thread panics")
     }
 
-    /// The seconds to give a program that plans its own time. It then ends, and prints what it
-    /// has, before the deadline would stop it.
+    /// The time limit to pass to a program that schedules its own steps. It is short enough for the
+    /// program to print its results before the deadline.
     pub fn budget(&self) -> String {
         let left = self.deadline.saturating_duration_since(Instant::now());
         left.as_secs().saturating_sub(4).max(1).to_string()

@@ -1,9 +1,9 @@
 //! Keeps the driver initialised between programs.
 //!
 //! Without persistence mode, the kernel driver shuts a GPU down when its last user exits, and the
-//! next `cuInit` takes seconds. The keeper is a process that has called `cuInit` and nothing more.
-//! With no context it is in no list of NVML's, and a card in exclusive-process mode still admits
-//! another process. It does have the GPU's nodes open, so parts that count holders run without it.
+//! next `cuInit` takes seconds. The keeper is a process that has only called `cuInit`. It has no
+//! context, so NVML does not list it, and a card in exclusive-process mode still admits another
+//! process. It does have the GPU's nodes open, so parts that count holders run without it.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// A keeper that fails is only logged, since the parts then say what is wrong.
+    /// Starts the keeper. A failure is only logged, since the parts will report the cause.
     pub fn start(session: &Session) -> Result<Self> {
         let mut command = session.bundle.program("probe");
         // It runs until this pipe closes.

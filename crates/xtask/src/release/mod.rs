@@ -121,7 +121,7 @@ fn compare_features(sh: &Shell, released_tree: &Path) -> Result<String> {
     Ok(format!("{} kept", released.len()))
 }
 
-/// Each published feature, and once more if it is on by default.
+/// Lists each published feature, with a second entry if it is on by default.
 fn features(sh: &Shell, tree: &Path) -> Result<BTreeSet<String>> {
     let _inside = sh.push_dir(tree);
     let mut all = BTreeSet::new();
@@ -161,7 +161,7 @@ impl Library {
     fn document(&self, sh: &Shell, tree: &Path, work_dir: &Path, side: &str) -> Result<PathBuf> {
         let Self { package, feature } = self;
         let feature = feature.map(|feature| format!("--features={feature}"));
-        // Cargo would take the crates of one tree for those of the other in a shared folder.
+        // Each tree has its own target folder, or Cargo would confuse their crates.
         let target_dir = work_dir.join(side);
         let _inside = sh.push_dir(tree);
         cmd!(sh, "cargo doc --quiet --locked --lib --no-deps --package {package} {feature...}")
@@ -174,14 +174,14 @@ impl Library {
             .run()
             .with_context(|| format!("cannot document the {side} {}", self.name()))?;
         let json = target_dir.join(format!("{}.json", self.name()));
-        // With its output gone, Cargo cannot take one feature set's JSON for another's.
+        // Moving the file makes Cargo regenerate it, so the next feature set cannot reuse it.
         fs::rename(target_dir.join(format!("doc/{}.json", package.replace('-', "_"))), &json)?;
         Ok(json)
     }
 }
 
 fn lint(sh: &Shell, tool: &Path, released: &Path, current: &Path) -> Result<String> {
-    // A minor release may break nothing, whatever the version numbers are.
+    // The release type is fixed as minor, so that any break fails whatever the versions are.
     let output = cmd!(sh, "{tool}/bin/cargo-semver-checks semver-checks --release-type=minor")
         .args([Path::new("--baseline-rustdoc"), released, Path::new("--current-rustdoc"), current])
         .arg("--color=never")

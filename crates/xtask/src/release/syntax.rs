@@ -1,4 +1,4 @@
-//! Writes rustdoc's types much as Rust does, so that equal types of two versions read the same.
+//! Prints rustdoc's types in Rust-like syntax, so that equal types of two versions give equal text.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::rustdoc::{Crate, list, text, variant};
 
-/// Stands before the name of a type or trait of ours that has no public path.
+/// The prefix of a type or trait of ours that has no public path.
 pub const UNNAMEABLE: &str = "_::";
 
 /// The public path of each of our items, by the path of its definition.
@@ -139,7 +139,7 @@ fn join(values: &Value, separator: &str, write: impl Fn(&Value) -> String) -> St
     list(values).iter().map(write).collect::<Vec<_>>().join(separator)
 }
 
-/// Empty if `middle` is.
+/// Joins the three strings, or returns an empty one if `middle` is empty.
 pub fn around(before: &str, middle: &str, after: &str) -> String {
     if middle.is_empty() { String::new() } else { format!("{before}{middle}{after}") }
 }

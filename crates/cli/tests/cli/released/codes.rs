@@ -1,4 +1,4 @@
-//! The finding codes. Most take a broken machine to show, and the library's tests make those.
+//! The finding codes. Most appear only on a broken machine, which the library's tests simulate.
 
 use std::fs;
 use std::path::Path;

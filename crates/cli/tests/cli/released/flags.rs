@@ -18,7 +18,7 @@ fn expand(pattern: &str) -> Vec<String> {
     })
 }
 
-/// The complaint of each command line that is refused. Exit 1 is an answer, and so no refusal.
+/// The error of each command line that is rejected. Exit status 1 is a result, not a rejection.
 fn refusals(patterns: &str) -> Vec<String> {
     let (sim, nvml, folder) = (Sim::new(), Nvml::new(), tempfile::tempdir().unwrap());
     let server = TcpListener::bind("127.0.0.1:0").unwrap();

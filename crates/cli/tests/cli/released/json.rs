@@ -107,6 +107,6 @@ fn each_released_key_keeps_its_type() {
         schema.check(line.split(' ').next().unwrap(), &host.run(line, variables));
     }
     assert!(schema.breaks.is_empty(), "{:#?}", schema.breaks);
-    // These take a second rank. The tests of `devices job` and its launchers compare their values.
+    // These keys need a second rank. The tests of `devices job` and its launchers check them.
     assert_eq!(schema.unseen(), ["job.missing_ranks", "conflict.code"], "keys that had no value");
 }

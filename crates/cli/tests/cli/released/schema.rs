@@ -9,7 +9,7 @@ use super::entries;
 struct Key {
     objects: Vec<&'static str>,
     name: &'static str,
-    /// The first is the type of a key that has something to say.
+    /// The allowed types. The first is the key's type when it is not null.
     types: Vec<&'static str>,
     /// Whether a value of the first type has been checked. An empty list does not count.
     is_seen: bool,

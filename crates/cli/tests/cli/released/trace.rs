@@ -23,7 +23,7 @@ fn the_library_reads_every_line_as_it_was_meant() {
     assert_eq!(Vec::from_iter(as_written), Vec::from_iter(super::entries(TEXT)));
 }
 
-/// The figures are the release's own. What the pool reserves for them is free to improve.
+/// The figures come from the release. The reserved bytes are not pinned, since they may improve.
 #[test]
 fn the_command_replays_it_to_the_same_figures() {
     for file in ["recorded.trace", "recorded.trace.gz"] {

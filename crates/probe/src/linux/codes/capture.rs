@@ -13,16 +13,16 @@ use anyhow::Result;
 use crate::linux::driver::{Driver, Gpu, PAGE, READ_WRITE, code, on_gpu, page};
 use crate::linux::runner::Probe;
 
-/// Made before each capture, so that a call can use up any of it.
+/// The objects that the calls act on. Each capture gets new ones, so a call may destroy them.
 struct Props {
-    /// Its first page is mapped, and its second is not.
+    /// A reservation whose first page is mapped, and whose second is not.
     base: u64,
-    /// Reserved, and not mapped at all.
+    /// A reservation with nothing mapped.
     spare: u64,
     handle: u64,
     block: u64,
     pinned: *mut c_void,
-    /// Idle, and no part of the capture.
+    /// An idle stream outside the capture.
     stream: CUstream,
     /// Recorded on that stream.
     event: CUevent,

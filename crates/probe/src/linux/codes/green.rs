@@ -19,8 +19,8 @@ pub const PROBE: Probe = Probe {
     ],
 };
 
-/// `case` gets a GPU whose stream is the green one, and the green context as a `CUcontext`. The
-/// primary context stays current. A driver that cannot make them has given its answer.
+/// Calls `case` with a GPU whose stream is a green context's, and with that context. The primary
+/// context stays current. If the driver cannot create them, that failure is the answer.
 fn on_a_green_stream(driver: &Driver, case: fn(&Gpu, CUcontext) -> Result<()>) -> Result<()> {
     let mut gpu = driver.start()?;
     match green_stream(&gpu) {
@@ -36,7 +36,7 @@ fn on_a_green_stream(driver: &Driver, case: fn(&Gpu, CUcontext) -> Result<()>) -
 fn green_stream(gpu: &Gpu) -> Result<(CUstream, CUcontext), CallError> {
     let [mut whole, mut part, mut rest]: [CUdevResource; 3] = Default::default();
     call!(gpu, cuDeviceGetDevResource(0, &mut whole, CU_DEV_RESOURCE_TYPE_SM))?;
-    // Programs take some of the multiprocessors. Where that fails, all of them will do.
+    // Real programs take a subset of the SMs. If the split fails, the probe takes them all.
     let mut groups = 1;
     let split =
         call!(gpu, cuDevSmResourceSplitByCount(&mut part, &mut groups, &whole, &mut rest, 0, 16));

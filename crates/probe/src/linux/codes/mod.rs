@@ -12,7 +12,7 @@ mod waits;
 
 use super::runner::Probe;
 
-/// Those that the pool's correctness rests on come first.
+/// The probes that the pool's correctness depends on come first.
 pub const PROBES: &[Probe] = &[
     memory::MAPPING,
     sharing::PROBE,
@@ -26,5 +26,5 @@ pub const PROBES: &[Probe] = &[
     start::VISIBILITY,
 ];
 
-/// Put only when they are asked for.
+/// These probes fault the GPU, so they run only on request.
 pub const FAULTS: &[Probe] = &[faults::STRAY, faults::STICKY];

@@ -1,4 +1,4 @@
-//! One handle's memory in several places: at a new address, at two, and for other devices and
+//! One physical handle mapped again at a new address, at two addresses, and for other devices and
 //! processes.
 
 use std::ffi::{c_int, c_void};
@@ -26,7 +26,7 @@ pub const PROBE: Probe = Probe {
     ],
 };
 
-/// Maps a page and grants access, with both statuses as answers. Returns whether it can be used.
+/// Maps a page, grants access and prints both statuses. Returns whether the page is usable.
 fn map(gpu: &Gpu, address: u64, handle: u64, which: &str) -> bool {
     ask!(gpu, cuMemMap(address, PAGE, 0, handle, 0), which)
         && ask!(gpu, cuMemSetAccess(address, PAGE, &READ_WRITE, 1), which)
@@ -42,7 +42,8 @@ fn holds(gpu: &Gpu, address: u64, word: u32) -> Result<bool, CallError> {
     call!(gpu, cuMemcpyDtoH_v2((&raw mut found).cast(), address, 4)).map(|()| found == word)
 }
 
-/// Reserves four pages, and maps the first with 7 in its first word. Returns it and its handle.
+/// Reserves four pages, maps the first and writes 7 to its first word. Returns the address and the
+/// handle.
 fn a_written_page(gpu: &Gpu) -> Result<(u64, u64), CallError> {
     let (base, handle) = (gpu.reserve(4 * PAGE)?, gpu.create(PAGE)?);
     call!(gpu, cuMemMap(base, PAGE, 0, handle, 0))?;
@@ -117,7 +118,7 @@ fn flagged(driver: &Driver, flags: Flags) -> Result<()> {
         ("RDMA flag", CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE),
         ("types", CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES),
     ] {
-        // Wide enough for either.
+        // The value is wide enough for either result.
         let mut value = 0u64;
         let status = call!(gpu, cuPointerGetAttribute((&raw mut value).cast(), attribute, base));
         println!("the pointer's {name} = {}", shown(status.map(|()| value)));
@@ -144,7 +145,7 @@ fn open_descriptors() -> Result<isize> {
     Ok(fs::read_dir("/proc/self/fd")?.count().cast_signed())
 }
 
-/// A value, or the status that came in its place.
+/// Formats the value, or the failed call's status.
 fn shown(outcome: Result<impl ToString, CallError>) -> String {
     outcome.map_or_else(|error| format!("status {}", code(Err(error))), |value| value.to_string())
 }

@@ -38,7 +38,7 @@ fn no_context(driver: &Driver) -> Result<()> {
     Ok(())
 }
 
-/// In this order, each case finds no more started than it wants.
+/// The cases share a process, so each must initialise more of the driver than the one before.
 pub const FORK: Probe = Probe {
     name: "fork",
     cases: &[
@@ -56,7 +56,7 @@ fn in_a_child(driver: &Driver) -> Result<()> {
     let child = unsafe { libc::fork() };
     ensure!(child >= 0, "cannot fork: {}", io::Error::last_os_error());
     if child == 0 {
-        // SAFETY: the signal only ends the child, should it meet one of the driver's locks.
+        // SAFETY: the signal only ends the child, if it deadlocks on one of the driver's locks.
         unsafe { libc::alarm(5) };
         ask!(driver, cuInit(0));
         ask!(driver, cuDriverGetVersion(&mut 0));
@@ -102,8 +102,8 @@ pub const VISIBILITY: Probe = Probe {
     ],
 };
 
-/// The driver reads the variable once, so each value needs a process. `{uuid}` stands for the
-/// first GPU's, and the answers name GPUs by their index with the variable unset.
+/// The driver reads the variable once, so each value needs a process. `{uuid}` stands for the first
+/// GPU's UUID. The answers name each GPU by the index that it has with the variable unset.
 fn try_values(driver: &Driver, values: &[&str]) -> Result<()> {
     let library = driver.cuda.path();
     let library = library.as_deref().filter(|_| driver.is_simulated());
@@ -124,7 +124,7 @@ fn try_values(driver: &Driver, values: &[&str]) -> Result<()> {
     })
 }
 
-/// The UUID of `cuda:0`, without `GPU-`. This process does not start the driver for it.
+/// The UUID of `cuda:0`, without `GPU-`. A child finds it, so this process does not call `cuInit`.
 pub fn first_uuid() -> Result<String> {
     let (_, shown) = visible(None, env::var(VISIBILITY.name).ok().as_deref())?;
     shown.into_iter().next().context("no GPU is visible")

@@ -1,4 +1,4 @@
-//! Which calls wait for a kernel that has nothing to do with them.
+//! Which calls block until an unrelated kernel has finished.
 
 use std::time::Duration;
 
@@ -38,7 +38,7 @@ fn others(driver: &Driver) -> Result<()> {
     waits(&gpu, "cuStreamSynchronize of the legacy stream", || {
         call!(gpu, cuStreamSynchronize(CU_STREAM_LEGACY))
     })?;
-    // Shows that this method can tell.
+    // The control: this call must be seen to wait.
     waits(&gpu, "cuCtxSynchronize", || call!(gpu, cuCtxSynchronize()))
 }
 

@@ -27,10 +27,10 @@ pub const CALLS: Probe = Probe {
     ],
 };
 
-/// In a process that has no other handles.
+/// This probe needs a process that has no other handles.
 pub const LIVE_HANDLES: Probe = Probe { name: "live", cases: &[("2 MiB", pages::by_live_handles)] };
 
-/// Prints the time of `count` calls, shared among `pages` if one call serves that many.
+/// Makes `count` calls, each of which covers `pages` pages, and prints the mean time per page.
 fn time(
     driver: &Driver,
     name: &str,
@@ -58,7 +58,7 @@ fn start(driver: &Driver) -> Result<()> {
     time(driver, "cuMemAddressReserve of 320 GiB", (1, 1), |_| gpu.reserve(320 << 30).map(drop))
 }
 
-/// The driver's default pool, once it holds all that is asked of it.
+/// Times the driver's default pool once it has cached all the memory that is requested.
 fn warm_async(driver: &Driver) -> Result<()> {
     const COUNT: usize = 1000;
     let gpu = driver.start()?;

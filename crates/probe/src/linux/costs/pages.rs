@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::time;
 use crate::linux::driver::{Driver, Flags, Gpu, MIB, PAGE, READ_WRITE, code, page};
 
-/// The pages that one figure is the mean of.
+/// Each figure is the mean over this many pages.
 const SAMPLE: usize = 64;
 
 pub fn by_size(driver: &Driver, size: usize) -> Result<()> {
@@ -46,7 +46,7 @@ pub fn by_flags(driver: &Driver) -> Result<()> {
 
 /// The live pages are mapped and accessible, as a pool's are.
 pub fn by_live_handles(driver: &Driver) -> Result<()> {
-    /// If the cost does grow, the last level may be out of reach.
+    /// If the cost grows with the number of handles, the largest count may take too long to reach.
     const GROWTH_LIMIT: Duration = Duration::from_secs(10);
     let gpu = driver.start()?;
     let levels: &[usize] =

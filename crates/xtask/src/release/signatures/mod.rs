@@ -45,7 +45,7 @@ impl Signatures {
         signatures
     }
 
-    /// Fails with each of these lines that `current` lacks.
+    /// Fails with a list of the released lines that `current` lacks.
     pub fn are_kept_by(&self, current: &Self) -> Result<String> {
         ensure!(!self.0.is_empty(), "no public item was found: has rustdoc's format changed?");
         let mut breaks = String::new();
@@ -76,7 +76,8 @@ impl Signatures {
         let fields = shape.get("fields").unwrap_or(shape);
         for members in [fields, &it["fields"], &it["variants"], &it["items"]] {
             for member in syntax.krate.items(members) {
-                // What a variant or a trait holds is as public as it is. `exports` visits modules.
+                // The members of a variant or a trait inherit its visibility. `exports` visits
+                // modules.
                 if kind != "module" && (is_public(member) || member["visibility"] == "default") {
                     self.add(syntax, &format!("{path}::{}", text(&member["name"])), member);
                 }
