@@ -11,16 +11,17 @@ use std::time::Duration;
 use fixtures::rig::simulated;
 use fixtures::{MIB, words};
 
-thread_local!(static CALLS_TO_NAP: Cell<Option<u32>> = const { Cell::new(None) });
+thread_local!(static ALLOCS_TO_PAUSE: Cell<Option<u32>> = const { Cell::new(None) });
 static GO: AtomicBool = AtomicBool::new(false);
 
 /// Pauses a thread at its nth heap allocation, which lets a test preempt it inside a call.
-struct Napping;
+struct Preempting;
 
 // SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Napping {
+unsafe impl GlobalAlloc for Preempting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if CALLS_TO_NAP.replace(CALLS_TO_NAP.get().and_then(|left| left.checked_sub(1))) == Some(0)
+        if ALLOCS_TO_PAUSE.replace(ALLOCS_TO_PAUSE.get().and_then(|left| left.checked_sub(1)))
+            == Some(0)
         {
             GO.store(true, SeqCst);
             thread::sleep(Duration::from_millis(50));
@@ -36,7 +37,7 @@ unsafe impl GlobalAlloc for Napping {
 }
 
 #[global_allocator]
-static ALLOCATOR: Napping = Napping;
+static ALLOCATOR: Preempting = Preempting;
 
 #[test]
 fn the_cpu_waits_for_both_readers_of_a_pinned_block() {
@@ -50,9 +51,9 @@ fn the_cpu_waits_for_both_readers_of_a_pinned_block() {
             GO.store(false, SeqCst);
             thread::scope(|scope| {
                 scope.spawn(|| {
-                    CALLS_TO_NAP.set(Some(calls));
+                    ALLOCS_TO_PAUSE.set(Some(calls));
                     stream.copy(&source, &mut first).unwrap();
-                    CALLS_TO_NAP.set(None);
+                    ALLOCS_TO_PAUSE.set(None);
                     GO.store(true, SeqCst);
                 });
                 while !GO.load(SeqCst) {

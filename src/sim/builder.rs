@@ -165,7 +165,7 @@ impl SimBuilder {
             image.hide_symbol(name)?;
         }
         if self.as_libcuda {
-            image.take_libcudas_name();
+            image.set_soname_to_libcuda();
         }
         let file = LibraryFile::create(&image, &companions(spec.quirks))?;
         let controls = Controls::load(&file)?;

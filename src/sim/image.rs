@@ -54,7 +54,7 @@ impl Image {
 
     /// Sets the soname to `libcuda.so`. The loader matches loaded libraries by soname before it
     /// searches for a file.
-    pub(super) fn take_libcudas_name(&mut self) {
+    pub(super) fn set_soname_to_libcuda(&mut self) {
         let name = LIBCUDA.to_bytes_with_nul();
         let placeholder = self.find(b"libsimu.so\0").expect("the library has a name");
         self.0[placeholder..][..name.len()].copy_from_slice(name);

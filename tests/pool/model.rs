@@ -68,7 +68,7 @@ impl Model {
     fn apply(&mut self, op: Op) {
         match op {
             Op::Alloc { bytes, align, stream } => {
-                let held_before = self.source.books().held();
+                let held_before = self.source.state().held();
                 match self.pool.request(bytes).align(align).on(stream.get(&self.streams)).alloc() {
                     Ok(block) => self.admit(block, align),
                     Err(Error::OutOfMemory(_)) => self.justify_failure(bytes, align),
@@ -77,7 +77,7 @@ impl Model {
                         "the pool's source of memory failed: injected"
                     ),
                 }
-                assert!(self.source.books().held() <= LIMIT.max(held_before));
+                assert!(self.source.state().held() <= LIMIT.max(held_before));
             }
             Op::Free(block) if !self.live.is_empty() => {
                 drop(self.live.swap_remove(block.index(self.live.len())))
@@ -94,10 +94,10 @@ impl Model {
             Op::Trim if self.pool.trim().is_ok() => self.assert_holds_only_what_is_touched(),
             Op::Trim => {}
             Op::LeaveMemory(bytes) => {
-                let mut books = self.source.books();
-                books.memory = bytes.max(books.held());
+                let mut state = self.source.state();
+                state.memory = bytes.max(state.held());
             }
-            Op::FailCall(call) => self.source.books().failing_call = call,
+            Op::FailCall(call) => self.source.state().failing_call = call,
         }
         self.check();
     }
@@ -116,41 +116,41 @@ impl Model {
     }
 
     fn justify_failure(&self, bytes: u64, align: u64) {
-        let books = self.source.books();
+        let state = self.source.state();
         let size = bytes.next_multiple_of(256);
         // A hole that fits would start at a block's end, a page's start or a region's start.
         let ends = self.live.iter().map(|block| extent(block).end);
         let starts =
-            books.pages.iter().map(|page| page * PAGE).chain(books.regions.keys().copied());
+            state.pages.iter().map(|page| page * PAGE).chain(state.regions.keys().copied());
         for start in ends.chain(starts).map(|start| start.next_multiple_of(align)) {
             let is_clear = |old: Range<u64>| old.end <= start || start + size <= old.start;
-            let fits = books.is_backed(&(start..start + size))
+            let fits = state.is_backed(&(start..start + size))
                 && self.live.iter().map(extent).all(is_clear);
             assert!(!fits, "{bytes} bytes would have fitted at {start:#x}");
         }
-        let (held, wanted) = match books.maps_pages {
+        let (held, wanted) = match state.maps_pages {
             true => (self.touched_pages().len() as u64 * PAGE, size),
-            false => (books.held(), size + align.saturating_sub(256)),
+            false => (state.held(), size + align.saturating_sub(256)),
         };
         assert!(
-            held + wanted.next_multiple_of(PAGE) > LIMIT.min(books.memory),
+            held + wanted.next_multiple_of(PAGE) > LIMIT.min(state.memory),
             "there was room for {bytes} bytes"
         );
-        if !books.maps_pages {
-            drop(books);
+        if !state.maps_pages {
+            drop(state);
             self.assert_holds_only_what_is_touched();
         }
     }
 
     fn assert_holds_only_what_is_touched(&self) {
-        let books = self.source.books();
-        if books.maps_pages {
-            assert_eq!(books.pages, self.touched_pages());
+        let state = self.source.state();
+        if state.maps_pages {
+            assert_eq!(state.pages, self.touched_pages());
         } else {
             let is_used = |(&start, &end)| {
                 self.live.iter().any(|block| (start..end).contains(&block.address()))
             };
-            assert!(books.regions.iter().all(is_used));
+            assert!(state.regions.iter().all(is_used));
         }
     }
 
@@ -163,10 +163,10 @@ impl Model {
             (in_use, self.peak, self.live.len() as u64)
         );
 
-        let books = self.source.books();
-        assert_eq!(stats.reserved, books.held());
+        let state = self.source.state();
+        assert_eq!(stats.reserved, state.held());
         assert!(stats.peak_reserved <= LIMIT);
-        assert!(self.live.iter().all(|block| books.is_backed(&extent(block))));
+        assert!(self.live.iter().all(|block| state.is_backed(&extent(block))));
     }
 }
 
@@ -187,16 +187,16 @@ proptest! {
     ) {
         let source = Checked::new(maps_pages, LIMIT);
         if few_addresses {
-            source.books().most_addresses = LIMIT + 2 * PAGE;
+            source.state().most_addresses = LIMIT + 2 * PAGE;
         }
         let pool = Pool::builder().limit(LIMIT).preallocate(preallocate).build(source.clone()).unwrap();
         let streams = vec![pool.default_stream()];
         let mut model = Model { source: source.clone(), pool, streams, live: Vec::new(), peak: 0 };
         ops.into_iter().for_each(|op| model.apply(op));
 
-        source.books().failing_call = 0;
+        source.state().failing_call = 0;
         drop(model);
-        let books = source.books();
-        prop_assert_eq!((books.regions.len(), books.pages.len()), (0, 0));
+        let state = source.state();
+        prop_assert_eq!((state.regions.len(), state.pages.len()), (0, 0));
     }
 }

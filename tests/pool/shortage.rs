@@ -31,7 +31,7 @@ fn a_request_above_the_limit_reaches_neither_the_source_nor_the_hook() {
     let pool = Pool::builder().limit(8 * PAGE).build(source.clone()).unwrap();
     pool.on_out_of_memory(|_| panic!("no eviction could help"));
     out_of_memory(pool.alloc(1 << 50));
-    assert!(source.books().regions.is_empty());
+    assert!(source.state().regions.is_empty());
 }
 
 #[test]
@@ -123,5 +123,5 @@ fn blocks_that_a_hook_owns_do_not_keep_the_pool() {
     let block = pool.alloc(1).unwrap();
     pool.on_out_of_memory(move |_| block.is_empty());
     drop(pool);
-    assert!(source.books().regions.is_empty());
+    assert!(source.state().regions.is_empty());
 }

@@ -10,10 +10,10 @@ use accel_device::Source;
 pub const PAGE: u64 = 64 << 10;
 
 #[derive(Clone, Default)]
-pub struct Checked(Arc<Mutex<Books>>);
+pub struct Checked(Arc<Mutex<State>>);
 
 #[derive(Default)]
-pub struct Books {
+pub struct State {
     pub maps_pages: bool,
     /// The device memory that the source can hand out.
     pub memory: u64,
@@ -29,23 +29,23 @@ pub struct Books {
 
 impl Checked {
     pub fn new(maps_pages: bool, memory: u64) -> Self {
-        let books = Books { maps_pages, memory, most_addresses: u64::MAX, ..Books::default() };
-        Self(Arc::new(Mutex::new(books)))
+        let state = State { maps_pages, memory, most_addresses: u64::MAX, ..State::default() };
+        Self(Arc::new(Mutex::new(state)))
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
+    pub fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
     }
 
-    fn call(&self) -> io::Result<MutexGuard<'_, Books>> {
-        let mut books = self.books();
-        let fails = books.failing_call == 1;
-        books.failing_call = books.failing_call.saturating_sub(1);
-        if fails { Err(io::Error::other("injected")) } else { Ok(books) }
+    fn call(&self) -> io::Result<MutexGuard<'_, State>> {
+        let mut state = self.state();
+        let fails = state.failing_call == 1;
+        state.failing_call = state.failing_call.saturating_sub(1);
+        if fails { Err(io::Error::other("injected")) } else { Ok(state) }
     }
 }
 
-impl Books {
+impl State {
     pub fn held(&self) -> u64 {
         match self.maps_pages {
             true => self.pages.len() as u64 * PAGE,
@@ -74,48 +74,48 @@ unsafe impl Source for Checked {
     }
 
     fn maps_pages(&self) -> bool {
-        self.books().maps_pages
+        self.state().maps_pages
     }
 
     fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
-        let mut books = self.call()?;
+        let mut state = self.call()?;
         assert!(bytes > 0 && bytes.is_multiple_of(PAGE));
-        let most = if books.maps_pages {
-            books.most_addresses
+        let most = if state.maps_pages {
+            state.most_addresses
         } else {
-            books.memory.saturating_sub(books.held())
+            state.memory.saturating_sub(state.held())
         };
         if bytes > most {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        let start = (1 << 40) + 256 + books.next_offset;
-        books.next_offset += bytes;
-        books.regions.insert(start, start + bytes);
+        let start = (1 << 40) + 256 + state.next_offset;
+        state.next_offset += bytes;
+        state.regions.insert(start, start + bytes);
         Ok(start)
     }
 
     unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
-        let mut books = self.call()?;
-        assert_eq!(books.regions.remove(&range.start), Some(range.end));
-        assert_eq!(books.pages.range(range.start.div_ceil(PAGE)..range.end / PAGE).next(), None);
+        let mut state = self.call()?;
+        assert_eq!(state.regions.remove(&range.start), Some(range.end));
+        assert_eq!(state.pages.range(range.start.div_ceil(PAGE)..range.end / PAGE).next(), None);
         Ok(())
     }
 
     unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
-        let mut books = self.call()?;
+        let mut state = self.call()?;
         assert_eq!((page, range.start % PAGE, range.end % PAGE), (PAGE, 0, 0));
-        assert!(books.is_in_one_region(&range));
-        if books.held() + (range.end - range.start) > books.memory {
+        assert!(state.is_in_one_region(&range));
+        if state.held() + (range.end - range.start) > state.memory {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        assert!(pages_of(&range).all(|page| books.pages.insert(page)), "mapped twice");
+        assert!(pages_of(&range).all(|page| state.pages.insert(page)), "mapped twice");
         Ok(())
     }
 
     unsafe fn unmap(&mut self, range: Range<u64>, _: u64) -> io::Result<()> {
-        let mut books = self.call()?;
+        let mut state = self.call()?;
         assert_eq!((range.start % PAGE, range.end % PAGE), (0, 0));
-        assert!(pages_of(&range).all(|page| books.pages.remove(&page)), "was not mapped");
+        assert!(pages_of(&range).all(|page| state.pages.remove(&page)), "was not mapped");
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ use crate::contender::Contender::{Pool, Xla};
 use crate::contender::{Allocator, Player};
 
 const CORES: usize = 2;
-const CROWD: usize = 16;
+const MANY_THREADS: usize = 16;
 
 /// Players that run at the same time, each on its own thread.
 type Team<'a> = Vec<Box<dyn Player + 'a>>;
@@ -25,7 +25,7 @@ pub fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let mut allocators = bench.roster.open_all(&contenders)?;
     let names: Vec<_> = contenders.iter().map(ToString::to_string).collect();
     pair(bench, &names, &mut allocators, report)?;
-    crowd(bench, &names, &mut allocators, report)
+    share_one_stream(bench, &names, &mut allocators, report)
 }
 
 fn pair(
@@ -58,7 +58,7 @@ fn pair(
     Ok(())
 }
 
-fn crowd(
+fn share_one_stream(
     bench: &Bench,
     names: &[String],
     allocators: &mut [Box<dyn Allocator + '_>],
@@ -68,9 +68,10 @@ fn crowd(
     for Workload { name, ops, slots, .. } in &bench.traces.recorded {
         allocators.iter_mut().try_for_each(|allocator| allocator.reset())?;
         // Sizes are divided by the thread count, since sixteen whole models would not fit.
-        let shrink = |op: &Op| Op { bytes: op.bytes.div_ceil(CROWD as u64), ..*op };
+        let shrink = |op: &Op| Op { bytes: op.bytes.div_ceil(MANY_THREADS as u64), ..*op };
         let ops: Vec<Op> = ops.iter().map(shrink).collect();
-        let teams = allocators.iter().map(|it| (0..CROWD).map(|_| it.player(*slots)).collect());
+        let teams =
+            allocators.iter().map(|it| (0..MANY_THREADS).map(|_| it.player(*slots)).collect());
         table.push(name, throughputs(&mut teams.collect::<Vec<Team>>(), &ops, 100_000, 5)?);
     }
 
@@ -90,13 +91,13 @@ fn throughputs(
     rounds: usize,
 ) -> Result<Vec<f64>> {
     let passes = least_ops.div_ceil(ops.len());
-    let samples = interleave(teams, rounds, |team| race(team, ops, passes))?;
+    let samples = interleave(teams, rounds, |team| run_together(team, ops, passes))?;
     let millions = |team: &Team| (team.len() * passes * ops.len()) as f64 / 1e6;
     Ok(teams.iter().zip(samples).map(|(team, it)| millions(team) / it.median()).collect())
 }
 
 /// The time from the first thread's start to the last one's end.
-fn race(team: &mut Team, ops: &[Op], passes: usize) -> Result<Duration> {
+fn run_together(team: &mut Team, ops: &[Op], passes: usize) -> Result<Duration> {
     let gate = Barrier::new(team.len());
     let run = |index: usize, player: &mut dyn Player| -> Result<(Instant, Instant)> {
         let pinned = pin_to_core(index % CORES);

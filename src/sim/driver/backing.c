@@ -91,7 +91,7 @@ void backing_write(Backing *backing, uint64_t offset, uint64_t size, const uint8
     uint8_t *bytes = stored(backing, offset, offset + size);
     if (!bytes) {
         erase(backing, offset, offset + size);
-        Extent *extent = present(malloc(sizeof *extent + size));
+        Extent *extent = or_abort(malloc(sizeof *extent + size));
         *extent = (Extent){.has_bytes = true, .origin = offset};
         place(backing, extent, offset, offset + size);
         bytes = extent->bytes;

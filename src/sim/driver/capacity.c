@@ -33,15 +33,15 @@ void capacity_init(void) {
     capacity_update();
 }
 
-static uint64_t less(uint64_t left, uint64_t taken) {
+static uint64_t saturating_sub(uint64_t left, uint64_t taken) {
     return left - MIN(left, taken);
 }
 
 uint64_t capacity_available(const Gpu *gpu) {
-    if (!HAS(INTEGRATED)) return less(config.memory - gpu->used, gpu->foreign);
+    if (!HAS(INTEGRATED)) return saturating_sub(config.memory - gpu->used, gpu->foreign);
     uint64_t left = config.memory - pinned;
     for (int i = 0; i < driver.gpu_count; i++)
-        left = less(less(left, driver.gpus[i].used), driver.gpus[i].foreign);
+        left = saturating_sub(saturating_sub(left, driver.gpus[i].used), driver.gpus[i].foreign);
     return left;
 }
 

@@ -85,7 +85,7 @@ static void add_lane(Capture *capture, Stream *stream) {
     stream->capture = capture;
     stream->lane = capture->script.lanes++;
     capture->streams =
-        present(realloc(capture->streams, capture->script.lanes * sizeof *capture->streams));
+        or_abort(realloc(capture->streams, capture->script.lanes * sizeof *capture->streams));
     capture->streams[stream->lane] = stream;
 }
 
@@ -130,7 +130,7 @@ CUresult capture_wait(Stream *stream, const Event *event) {
 
 /* Whether lane 0 has waited for the work of all the others. */
 static bool all_joined(const Script *script) {
-    size_t *awaited = present(calloc(script->lanes, sizeof *awaited)); /* steps, by lane */
+    size_t *awaited = or_abort(calloc(script->lanes, sizeof *awaited)); /* steps, by lane */
     awaited[0] = script->length;
     bool joined = true;
     for (size_t i = script->length; i--;) {

@@ -47,7 +47,7 @@ __attribute__((constructor)) static void load(void) {
     capacity_init();
     void *shared =
         mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    driver.calls_after_fork = present(shared == MAP_FAILED ? NULL : shared);
+    driver.calls_after_fork = or_abort(shared == MAP_FAILED ? NULL : shared);
     pthread_atfork(before_fork, in_parent, in_child);
 }
 

@@ -18,7 +18,7 @@ static Work clone(Work work) {
 void script_append(Script *script, Step step) {
     if (script->length == script->capacity) {
         script->capacity = 2 * script->capacity + 4;
-        script->steps = present(realloc(script->steps, script->capacity * sizeof step));
+        script->steps = or_abort(realloc(script->steps, script->capacity * sizeof step));
     }
     script->steps[script->length++] = step;
 }
@@ -85,8 +85,8 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graph_handle,
 }
 
 static void replay(const Script *script, Stream *stream) {
-    Stream **lanes = present(calloc(script->lanes, sizeof *lanes));
-    Op **marks = present(calloc(script->length + 1, sizeof *marks));
+    Stream **lanes = or_abort(calloc(script->lanes, sizeof *lanes));
+    Op **marks = or_abort(calloc(script->length + 1, sizeof *marks));
     lanes[0] = stream;
     for (size_t i = 1; i < script->lanes; i++)
         lanes[i] = stream_new(stream->context, false, stream->shown_as);

@@ -49,7 +49,7 @@ void kernel_forget_all(void) {
 
 /* A copy of the text with its comments blanked. */
 static char *without_comments(const char *ptx) {
-    char *text = present(strdup(ptx));
+    char *text = or_abort(strdup(ptx));
     for (char *at = text; (at = strchr(at, '/')); at++) {
         char *close = at[1] == '*' ? strstr(at + 2, "*/") : NULL;
         if (close) memset(at, ' ', (size_t)(close + 2 - at));
@@ -106,7 +106,7 @@ static CUresult load(CUmodule *handle, const char *ptx, char *log, size_t log_si
     for (const char *at = text; (at = strstr(at, ".entry"));) {
         at = skip_space(at + strlen(".entry"));
         Entry *entry = NEW(Entry);
-        *entry = (Entry){.name = present(strndup(at, name_length(at))), .next = module->entries};
+        *entry = (Entry){.name = or_abort(strndup(at, name_length(at))), .next = module->entries};
         handle_open(&entry->handle, ENTRY, driver.current);
         module->entries = entry;
     }
@@ -187,7 +187,7 @@ static CUresult pack_params(Work *work, void **arguments) {
         REQUIRE(arguments && arguments[i]);
         work->size += kernel->param_sizes[i];
     }
-    uint8_t *at = work->data = present(malloc(work->size + 1));
+    uint8_t *at = work->data = or_abort(malloc(work->size + 1));
     for (size_t i = 0; i < kernel->param_count; at += kernel->param_sizes[i++])
         memcpy(at, arguments[i], kernel->param_sizes[i]);
     return CUDA_SUCCESS;

@@ -60,9 +60,9 @@ void race_note(Op *op, const Region *region, uint64_t address, uint64_t size, bo
 
     /* Reads never replace each other, so drop this stream's earlier read of the same bytes.
      * Repeated reads would otherwise pile up. */
-    Access *twin = tree_find(*access->tree, offset, op->stream_id);
-    if (twin && twin->node.end <= offset + size) drop(twin);
-    else if (twin) access->node.tag = ++unique_tag;
+    Access *earlier = tree_find(*access->tree, offset, op->stream_id);
+    if (earlier && earlier->node.end <= offset + size) drop(earlier);
+    else if (earlier) access->node.tag = ++unique_tag;
     tree_insert(access->tree, &access->node);
 }
 

@@ -13,19 +13,19 @@ typedef struct {
 
 static Log violations, abandoned;
 
-void *present(void *allocation) {
+void *or_abort(void *allocation) {
     if (allocation) return allocation;
     fputs("simulated CUDA driver: out of host memory\n", stderr);
     abort();
 }
 
 void *duplicate(const void *bytes, size_t size) {
-    return memcpy(present(malloc(MAX(size, 1))), bytes, size);
+    return memcpy(or_abort(malloc(MAX(size, 1))), bytes, size);
 }
 
 static void log_add(void *sink, const char *line) {
     Log *log = sink;
-    if (log->count < MAX_LINES) log->lines[log->count++] = present(strdup(line));
+    if (log->count < MAX_LINES) log->lines[log->count++] = or_abort(strdup(line));
 }
 
 static void log_emit(const Log *log, Emit emit, void *sink) {

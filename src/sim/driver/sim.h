@@ -29,7 +29,7 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define ROUND_UP(value, unit) (((value) + (unit) - 1) / (unit) * (unit))
-#define NEW(Type) ((Type *)present(calloc(1, sizeof(Type))))
+#define NEW(Type) ((Type *)or_abort(calloc(1, sizeof(Type))))
 /* Exports a function that only other programs call, and that accel_cuda.h does not declare. */
 #define EXPORT __attribute__((visibility("default")))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
@@ -142,7 +142,7 @@ CUresult enter(Function *function, Needs needs);
 
 typedef void (*Emit)(void *sink, const char *line);
 
-void *present(void *allocation); /* aborts on NULL */
+void *or_abort(void *allocation); /* returns its argument, unless that is NULL */
 void *duplicate(const void *bytes, size_t size);
 PRINTF(1) void violation(const char *format, ...);
 /* Records that the caller misused the current function, and returns `status`. */
@@ -249,7 +249,7 @@ void region_add(RegionKind kind, uint64_t address, uint64_t size, Backing *backi
 void region_remove(Region *region);
 /* Returns why a GPU cannot access these bytes, or NULL if it can. The next three functions assume
  * that this check has passed. */
-const char *space_obstacle(const Gpu *gpu, uint64_t address, uint64_t size, Use use);
+const char *space_access_error(const Gpu *gpu, uint64_t address, uint64_t size, Use use);
 void space_read(Op *op, uint64_t address, uint64_t size, void *to);
 void space_write(Op *op, uint64_t address, uint64_t size, const void *from);
 void space_fill(Op *op, uint64_t address, uint64_t size, uint32_t pattern);

@@ -46,7 +46,7 @@ void region_remove(Region *region) {
     free(region);
 }
 
-const char *space_obstacle(const Gpu *gpu, uint64_t address, uint64_t size, Use use) {
+const char *space_access_error(const Gpu *gpu, uint64_t address, uint64_t size, Use use) {
     if (size > UINT64_MAX - address) return "the range wraps around";
     for (uint64_t at = address, end = address + size; at < end;) {
         const Region *region = tree_at(regions, at);

@@ -4,12 +4,12 @@
 #define BOUNCE_SIZE (1 << 20)
 
 static bool reachable(const char *call, Place place, uint64_t size, Use use) {
-    const char *obstacle = place.via ? space_obstacle(place.via, place.address, size, use) : NULL;
-    if (obstacle)
+    const char *error = place.via ? space_access_error(place.via, place.address, size, use) : NULL;
+    if (error)
         violation("%s: GPU %d cannot %s %" PRIu64 " bytes at %#" PRIx64 ": %s", call,
                   place.via->ordinal, use & WRITE ? "write" : "read", size, place.address,
-                  obstacle);
-    return !obstacle;
+                  error);
+    return !error;
 }
 
 CUresult work_check(const Work *work) {
@@ -38,7 +38,7 @@ static void run_copy(Op *op) {
     } else if (!work->to.via) {
         space_read(op, work->from.address, work->size, to);
     } else {
-        void *bounce = present(malloc(MIN(work->size, BOUNCE_SIZE)));
+        void *bounce = or_abort(malloc(MIN(work->size, BOUNCE_SIZE)));
         for (uint64_t done = 0; done < work->size; done += BOUNCE_SIZE) {
             uint64_t size = MIN(work->size - done, BOUNCE_SIZE);
             space_read(op, work->from.address + done, size, bounce);

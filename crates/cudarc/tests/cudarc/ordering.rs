@@ -53,13 +53,17 @@ fn reuse(allocator: &Allocator, home: &CudaStream, buffer: Buffer<u32>, address:
     assert_eq!(allocator.alloc_zeros::<u32>(LEN).unwrap().device_ptr(home).0, address);
 }
 
-fn sevens(pinned: &Pinned, allocator: &Allocator, home: &CudaStream) -> (Buffer<u32>, u64) {
+fn buffer_of_sevens(
+    pinned: &Pinned,
+    allocator: &Allocator,
+    home: &CudaStream,
+) -> (Buffer<u32>, u64) {
     let buffer = allocator.clone_htod(pinned.all(7)).unwrap();
     let address = buffer.device_ptr(home).0;
     (buffer, address)
 }
 
-fn hand_round(rig: &Rig, read: Read) {
+fn pass_between_streams(rig: &Rig, read: Read) {
     let pinned = Pinned::new(rig);
     let streams: [_; 3] = rig.streams();
     let allocator = rig.allocator(&streams[0]);
@@ -75,11 +79,11 @@ fn hand_round(rig: &Rig, read: Read) {
 }
 
 pub fn copies_on_other_streams_are_ordered(rig: &Rig) {
-    READS[..3].iter().for_each(|&read| hand_round(rig, read));
+    READS[..3].iter().for_each(|&read| pass_between_streams(rig, read));
 }
 
 pub fn kernels_on_other_streams_are_ordered(rig: &Rig) {
-    hand_round(rig, READS[3]);
+    pass_between_streams(rig, READS[3]);
 }
 
 pub fn memory_is_not_reused_under_any_reader(rig: &Rig) {
@@ -88,7 +92,7 @@ pub fn memory_is_not_reused_under_any_reader(rig: &Rig) {
     let allocator = rig.allocator(&home);
     for read in READS {
         let mut copies = [&slow, &quick].map(|on| rig.allocator(on).alloc_zeros(LEN).unwrap());
-        let (buffer, address) = sevens(&pinned, &allocator, &home);
+        let (buffer, address) = buffer_of_sevens(&pinned, &allocator, &home);
         rig.stall(&slow);
         read(rig, &slow, &buffer, &mut copies[0]);
         read(rig, &quick, &buffer, &mut copies[1]);
@@ -104,7 +108,7 @@ pub fn readers_on_many_threads_are_all_waited_for(rig: &Rig) {
         (rig.allocator(&home), streams.each_ref().map(|on| rig.allocator(on)));
     for read in READS.into_iter().cycle().take(12) {
         let mut copies = readers.each_ref().map(|reader| reader.alloc_zeros(LEN).unwrap());
-        let (buffer, address) = sevens(&pinned, &allocator, &home);
+        let (buffer, address) = buffer_of_sevens(&pinned, &allocator, &home);
         thread::scope(|scope| {
             for (stream, copy) in streams.iter().zip(&mut copies) {
                 scope.spawn(|| {
@@ -125,7 +129,7 @@ pub fn a_dropped_stream_is_still_waited_for(rig: &Rig) {
     let allocator = rig.allocator(&home);
     for read in READS {
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
-        let (buffer, address) = sevens(&pinned, &allocator, &home);
+        let (buffer, address) = buffer_of_sevens(&pinned, &allocator, &home);
         let [only] = rig.streams();
         rig.stall(&only);
         read(rig, &only, &buffer, &mut copy);
@@ -142,7 +146,7 @@ pub fn views_for_two_streams_may_be_held_at_once(rig: &Rig) {
     let [home, slow, quick] = rig.streams();
     let allocator = rig.allocator(&home);
     let mut copies = [&slow, &quick].map(|on| rig.allocator(on).alloc_zeros(LEN).unwrap());
-    let (buffer, address) = sevens(&pinned, &allocator, &home);
+    let (buffer, address) = buffer_of_sevens(&pinned, &allocator, &home);
     let views = [&slow, &quick].map(|stream| buffer.as_view(stream).unwrap());
     rig.stall(&slow);
     slow.memcpy_dtod(&views[0], &mut copies[0]).unwrap();
@@ -160,7 +164,7 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
     let writer = |is_new| if is_new { rig.context.new_stream().unwrap() } else { home.clone() };
     for (read, has_streams) in READS[..3].iter().flat_map(|read| [(read, false), (read, true)]) {
         let writer = writer(has_streams);
-        let (mut buffer, address) = sevens(&pinned, &allocator, &home);
+        let (mut buffer, address) = buffer_of_sevens(&pinned, &allocator, &home);
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
         rig.stall(&writer);
         writer.memset_zeros(&mut copy).unwrap();
@@ -180,7 +184,7 @@ pub fn a_stream_that_cudarc_does_not_track_is_waited_for(rig: &Rig) {
     // The test has no second buffer, whose waits would hide a missing one.
     for has_streams in [false, true] {
         let (writer, (mut buffer, address)) =
-            (writer(has_streams), sevens(&pinned, &allocator, &home));
+            (writer(has_streams), buffer_of_sevens(&pinned, &allocator, &home));
         let mut theirs = unseen.alloc_zeros(LEN).unwrap();
         rig.stall(&writer);
         writer.memset_zeros(&mut buffer).unwrap();
@@ -197,7 +201,7 @@ pub fn the_default_stream_of_a_second_handle_is_ordered(rig: &Rig) {
     let ([reader], home) = (rig.streams(), rig.context.default_stream());
     let twin = CudaContext::new(0).unwrap().default_stream();
     for (is_read_before, by_view) in [(false, false), (false, true), (true, false), (true, true)] {
-        let (mut buffer, _) = sevens(&pinned, &rig.allocator(&home), &home);
+        let (mut buffer, _) = buffer_of_sevens(&pinned, &rig.allocator(&home), &home);
         let mut copy = reader.alloc_zeros::<u32>(LEN).unwrap();
         if is_read_before {
             reader.memcpy_dtod(&buffer, &mut copy).unwrap();
@@ -220,7 +224,7 @@ pub fn a_per_thread_buffer_may_change_threads(rig: &Rig) {
     for read in READS {
         let mut copy = allocator.alloc_zeros(LEN).unwrap();
         rig.stall(&stream);
-        let (buffer, address) = sevens(&pinned, &allocator, &stream);
+        let (buffer, address) = buffer_of_sevens(&pinned, &allocator, &stream);
         thread::scope(|scope| {
             scope.spawn(|| {
                 let refusal = allocator.alloc_zeros::<u8>(1).unwrap_err().to_string();
@@ -240,12 +244,13 @@ pub fn a_per_thread_buffer_may_be_written_and_dropped_elsewhere(rig: &Rig) {
     let home = rig.context.per_thread_stream();
     let allocator = rig.allocator(&home);
     rig.stall(&home);
-    let (mut buffer, _) = sevens(&pinned, &allocator, &home);
+    let (mut buffer, _) = buffer_of_sevens(&pinned, &allocator, &home);
     thread::scope(|scope| _ = scope.spawn(|| home.memset_zeros(&mut buffer).unwrap()));
     assert_all(&home, &buffer, 0);
     drop(buffer);
 
-    let ([other], (mut buffer, address)) = (rig.streams(), sevens(&pinned, &allocator, &home));
+    let ([other], (mut buffer, address)) =
+        (rig.streams(), buffer_of_sevens(&pinned, &allocator, &home));
     rig.stall(&other);
     other.memcpy_htod(pinned.all(8), &mut buffer).unwrap();
     thread::spawn(|| drop(buffer)).join().unwrap();

@@ -5,13 +5,13 @@ mod driver;
 
 mod codes;
 mod costs;
+mod extra_functions;
 mod holders;
 mod machine;
 mod nvml;
 mod orphan;
 mod runner;
 mod smi;
-mod unbound;
 mod warm;
 
 use std::fs;
@@ -23,7 +23,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use driver::Driver;
-use runner::{Death, Probe, Runner};
+use runner::{OnCrash, Probe, Runner};
 
 /// Asks a CUDA driver what its documentation leaves open, and prints one answer on each line.
 #[derive(Parser)]
@@ -75,12 +75,12 @@ const COSTS: &[Probe] = &[costs::CALLS, orphan::PROBE, costs::LIVE_HANDLES];
 pub fn main() -> Result<()> {
     let Args { simulated, seconds, task } = Args::parse();
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
-    let run_all = |probes, death| Runner::new(death, simulated).run_all(probes, deadline);
+    let run_all = |probes, on_crash| Runner::new(on_crash, simulated).run_all(probes, deadline);
     match task {
-        Task::Machine => run_all(MACHINE, Death::Failure),
-        Task::Codes => run_all(codes::PROBES, Death::Answer),
-        Task::Faults => run_all(codes::FAULTS, Death::Answer),
-        Task::Costs => run_all(COSTS, Death::Failure),
+        Task::Machine => run_all(MACHINE, OnCrash::Failure),
+        Task::Codes => run_all(codes::PROBES, OnCrash::Answer),
+        Task::Faults => run_all(codes::FAULTS, OnCrash::Answer),
+        Task::Costs => run_all(COSTS, OnCrash::Failure),
         Task::Warm => warm::keep(&Driver::load(simulated)?),
         Task::Holders { devices } => holders::check(&devices, simulated),
         Task::WriteSimulator { path } => {

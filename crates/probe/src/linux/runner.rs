@@ -38,22 +38,22 @@ pub fn this_program(simulated: bool) -> Result<Command> {
 
 /// How to count a case that a signal ends. A panic is always a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Death {
+pub enum OnCrash {
     /// The case misuses the driver, which may well crash or hang.
     Answer,
     Failure,
 }
 
 pub struct Runner {
-    death: Death,
+    on_crash: OnCrash,
     simulated: bool,
     /// The number of cases that failed before they got an answer.
     failures: usize,
 }
 
 impl Runner {
-    pub fn new(death: Death, simulated: bool) -> Self {
-        Self { death, simulated, failures: 0 }
+    pub fn new(on_crash: OnCrash, simulated: bool) -> Self {
+        Self { on_crash, simulated, failures: 0 }
     }
 
     /// Fails if a case got no answer. Any status from the driver is an answer, however odd.
@@ -98,7 +98,7 @@ impl Runner {
         if Instant::now() >= deadline {
             // The case did not have its full time, so this is no proof of a hang.
             self.fail(probe, last, "no time was left");
-        } else if self.death == Death::Failure || status.code().is_some() {
+        } else if self.on_crash == OnCrash::Failure || status.code().is_some() {
             self.fail(probe, last, &format!("the process ended with {status}"));
         } else {
             probe.say(last, &format!("the process ended = {status}"));

@@ -14,7 +14,7 @@ use crate::linux::driver::{Driver, Gpu, PAGE, READ_WRITE, code, on_gpu, page};
 use crate::linux::runner::Probe;
 
 /// The objects that the calls act on. Each capture gets new ones, so a call may destroy them.
-struct Props {
+struct Objects {
     /// A reservation whose first page is mapped, and whose second is not.
     base: u64,
     /// A reservation with nothing mapped.
@@ -31,42 +31,42 @@ struct Props {
 }
 
 // SAFETY: the driver's handles may be used on any thread.
-unsafe impl Sync for Props {}
+unsafe impl Sync for Objects {}
 
 macro_rules! cases {
-    ($gpu:ident, $props:ident: $($function:ident($($argument:expr),*) $($which:literal)?,)*) => {
+    ($gpu:ident, $objects:ident: $($function:ident($($argument:expr),*) $($which:literal)?,)*) => {
         &[$((concat!(stringify!($function) $(, " of ", $which)?), |driver| {
             #[allow(unused_variables)]
-            in_every_mode(driver, |$gpu, $props| call!($gpu, $function($($argument),*)))
+            in_every_mode(driver, |$gpu, $objects| call!($gpu, $function($($argument),*)))
         })),*]
     };
 }
 
 pub const PROBE: Probe = Probe {
     name: "capture",
-    cases: cases! { gpu, props:
+    cases: cases! { gpu, objects:
         cuMemAddressReserve(&mut 0, PAGE, 0, 0, 0),
         cuMemCreate(&mut 0, PAGE, &on_gpu(), 0),
-        cuMemMap(page(props.base, 1), PAGE, 0, props.handle, 0),
-        cuMemSetAccess(props.base, PAGE, &READ_WRITE, 1),
-        cuMemUnmap(props.base, PAGE),
-        cuMemRelease(props.handle),
-        cuMemAddressFree(props.spare, PAGE),
+        cuMemMap(page(objects.base, 1), PAGE, 0, objects.handle, 0),
+        cuMemSetAccess(objects.base, PAGE, &READ_WRITE, 1),
+        cuMemUnmap(objects.base, PAGE),
+        cuMemRelease(objects.handle),
+        cuMemAddressFree(objects.spare, PAGE),
         cuMemAlloc_v2(&mut 0, PAGE),
-        cuMemFree_v2(props.block),
+        cuMemFree_v2(objects.block),
         cuMemHostAlloc(&mut ptr::null_mut(), 4096, 0),
-        cuMemFreeHost(props.pinned),
+        cuMemFreeHost(objects.pinned),
         cuMemGetInfo_v2(&mut 0, &mut 0),
-        cuEventQuery(props.event),
-        cuEventQuery(props.captured) "a captured event",
-        cuEventSynchronize(props.event),
-        cuEventRecord(props.event, props.stream) "another stream",
+        cuEventQuery(objects.event),
+        cuEventQuery(objects.captured) "a captured event",
+        cuEventSynchronize(objects.event),
+        cuEventRecord(objects.event, objects.stream) "another stream",
         cuEventCreate(&mut ptr::null_mut(), CU_EVENT_DISABLE_TIMING),
-        cuEventDestroy_v2(props.event),
+        cuEventDestroy_v2(objects.event),
         cuStreamCreate(&mut ptr::null_mut(), CU_STREAM_NON_BLOCKING),
-        cuStreamDestroy_v2(props.stream) "another stream",
-        cuStreamQuery(props.stream) "another stream",
-        cuStreamSynchronize(props.stream) "another stream",
+        cuStreamDestroy_v2(objects.stream) "another stream",
+        cuStreamQuery(objects.stream) "another stream",
+        cuStreamSynchronize(objects.stream) "another stream",
         cuStreamQuery(gpu.stream) "the captured stream",
         cuStreamSynchronize(gpu.stream) "the captured stream",
         cuStreamIsCapturing(gpu.stream, &mut 0) "the captured stream",
@@ -74,14 +74,14 @@ pub const PROBE: Probe = Probe {
         cuStreamGetId(gpu.stream, &mut 0) "the captured stream",
         cuStreamGetFlags(gpu.stream, &mut 0) "the captured stream",
         cuStreamGetCtx(gpu.stream, &mut ptr::null_mut()) "the captured stream",
-        cuStreamWaitEvent(gpu.stream, props.event, 0) "an outside event",
+        cuStreamWaitEvent(gpu.stream, objects.event, 0) "an outside event",
         cuCtxSynchronize(),
-        cuMemsetD8Async(props.block, 0, 16, CU_STREAM_LEGACY) "the legacy stream",
-        cuMemcpyHtoD_v2(props.block, props.pinned, 16),
+        cuMemsetD8Async(objects.block, 0, 16, CU_STREAM_LEGACY) "the legacy stream",
+        cuMemcpyHtoD_v2(objects.block, objects.pinned, 16),
     },
 };
 
-type Call = fn(&Gpu, &Props) -> Result<(), CallError>;
+type Call = fn(&Gpu, &Objects) -> Result<(), CallError>;
 
 /// The capture's mode, and whether the caller sets its own to relaxed around the call.
 const MODES: [(&str, CUstreamCaptureMode, bool); 4] = [
@@ -96,11 +96,11 @@ fn in_every_mode(driver: &Driver, call: Call) -> Result<()> {
     for (place, elsewhere) in [("this thread", false), ("another thread", true)] {
         let mut answers = Vec::new();
         for (name, mode, relax) in MODES {
-            let props = &Props::new(gpu)?;
+            let objects = &Objects::new(gpu)?;
             call!(gpu, cuStreamBeginCapture_v2(gpu.stream, mode))?;
             gpu.stall(Duration::ZERO)?;
-            call!(gpu, cuEventRecord(props.captured, gpu.stream))?;
-            let attempt = || attempt(gpu, props, call, relax);
+            call!(gpu, cuEventRecord(objects.captured, gpu.stream))?;
+            let attempt = || attempt(gpu, objects, call, relax);
             let status = match elsewhere {
                 true => thread::scope(|scope| scope.spawn(attempt).join().expect("no panic")),
                 false => attempt(),
@@ -113,21 +113,21 @@ fn in_every_mode(driver: &Driver, call: Call) -> Result<()> {
     Ok(())
 }
 
-fn attempt(gpu: &Gpu, props: &Props, call: Call, relax: bool) -> Result<String> {
+fn attempt(gpu: &Gpu, objects: &Objects, call: Call, relax: bool) -> Result<String> {
     call!(gpu, cuCtxSetCurrent(gpu.context))?;
     if !relax {
-        return Ok(code(call(gpu, props)));
+        return Ok(code(call(gpu, objects)));
     }
     let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     call!(gpu, cuThreadExchangeStreamCaptureMode(&mut mode))?;
-    let status = code(call(gpu, props));
+    let status = code(call(gpu, objects));
     call!(gpu, cuThreadExchangeStreamCaptureMode(&mut mode))?;
     Ok(status)
 }
 
-impl Props {
+impl Objects {
     fn new(gpu: &Gpu) -> Result<Self> {
-        let props = Self {
+        let objects = Self {
             base: gpu.reserve(2 * PAGE)?,
             spare: gpu.reserve(PAGE)?,
             handle: gpu.create(PAGE)?,
@@ -137,9 +137,9 @@ impl Props {
             event: gpu.event()?,
             captured: gpu.event()?,
         };
-        gpu.map(props.base, PAGE)?;
-        call!(gpu, cuEventRecord(props.event, props.stream))?;
+        gpu.map(objects.base, PAGE)?;
+        call!(gpu, cuEventRecord(objects.event, objects.stream))?;
         call!(gpu, cuCtxSynchronize())?;
-        Ok(props)
+        Ok(objects)
     }
 }

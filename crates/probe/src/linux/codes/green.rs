@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::waits::waits;
 use crate::linux::driver::{Driver, Gpu, PAGE, code};
+use crate::linux::extra_functions::*;
 use crate::linux::runner::Probe;
-use crate::linux::unbound::*;
 
 pub const PROBE: Probe = Probe {
     name: "green",

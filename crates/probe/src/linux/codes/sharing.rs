@@ -8,8 +8,8 @@ use accel_device_sys::cuda::*;
 use anyhow::Result;
 
 use crate::linux::driver::{Driver, Flags, Gpu, PAGE, READ_WRITE, code, page};
+use crate::linux::extra_functions::*;
 use crate::linux::runner::Probe;
-use crate::linux::unbound::*;
 
 const POSIX: CUmemAllocationHandleType = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 

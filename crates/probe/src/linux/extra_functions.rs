@@ -22,14 +22,14 @@ pub struct CUdevResource([u64; 18]);
 
 const _: () = assert!(size_of::<CUdevResource>() == 144);
 
-macro_rules! unbound {
+macro_rules! extra_functions {
     ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?);)*) => {
         /// Makes them methods of [`Library`], as the other functions are.
-        pub trait Unbound {
+        pub trait ExtraFunctions {
             $(unsafe fn $name(&self, $($argument: $type),*) -> Result<(), CallError>;)*
         }
 
-        impl Unbound for Library {
+        impl ExtraFunctions for Library {
             $(unsafe fn $name(&self, $($argument: $type),*) -> Result<(), CallError> {
                 type Function = unsafe extern "C" fn($($type),*) -> CUresult;
                 let function = stringify!($name);
@@ -44,7 +44,7 @@ macro_rules! unbound {
     };
 }
 
-unbound! {
+extra_functions! {
     fn cuMemImportFromShareableHandle(
         handle: *mut CUmemGenericAllocationHandle,
         shared: *mut c_void,
