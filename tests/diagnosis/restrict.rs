@@ -1,7 +1,8 @@
 //! Running part of a test with fewer privileges or in its own process, even as root.
 
-use std::process::Command;
 use std::{env, thread};
+
+use fixtures::command::this_test;
 
 fn on_a_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(body).join().unwrap())
@@ -49,9 +50,7 @@ pub fn alone(body: impl FnOnce()) {
     if env::var_os("ACCEL_ALONE").is_some() {
         return body();
     }
-    let mut again = Command::new(env::current_exe().unwrap());
-    again.args(["--exact", thread::current().name().unwrap()]).env("ACCEL_ALONE", "1");
-    let output = again.output().unwrap();
+    let output = this_test().env("ACCEL_ALONE", "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }

@@ -1,11 +1,11 @@
 //! A simulator with a current context, and short spellings of the driver's calls.
 
 use std::ffi::{OsStr, c_void};
-use std::process::Command;
-use std::{env, ptr, thread};
+use std::{env, ptr};
 
 use accel_device::sim::{Sim, SimBuilder};
 use accel_device_sys::cuda::*;
+use fixtures::command::{succeed, this_test};
 
 pub const PAGE: usize = 2 << 20;
 
@@ -170,12 +170,10 @@ pub fn is_child() -> bool {
 
 /// Runs the calling test again in a new process, and gives what it prints there after "=> ".
 pub fn in_new_process(variables: &[(&str, &OsStr)]) -> String {
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.args([thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    let mut child = this_test();
+    child.arg("--nocapture");
     child.env(CHILD, "1").env_remove("CUDA_VISIBLE_DEVICES").envs(variables.iter().copied());
-    let output = child.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    let stdout = String::from_utf8(output.stdout).unwrap();
+    let stdout = succeed(&mut child);
     let (_, answer) = stdout.split_once("=> ").expect("the child gives an answer");
     answer.lines().next().unwrap().to_owned()
 }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use accel_device::sim::Sim;
-use fixtures::cc::compile;
+use fixtures::cc::wrap_simulator;
 use serde_json::{Value, json};
 
 /// A driver that gives each node four GPUs. This panics outside the private cluster.
@@ -14,12 +14,8 @@ pub fn driver() -> &'static Path {
     static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
         assert!(env::var_os("ACCEL_CLUSTER").is_some(), "run this with `cargo xtask job-check`");
         let sim = Sim::builder().gpus(4).build().unwrap();
-        // The loader finds the simulator by its soname. The cluster deletes its temporary folder.
-        let copy = env::temp_dir().join("libsimu.so");
-        fs::copy(sim.library_path(), &copy).unwrap();
-        let link =
-            format!("-Wl,--no-as-needed,{},-rpath,{}", copy.display(), env::temp_dir().display());
-        compile("libnode.so", include_str!("node.c"), &["-shared", "-fPIC", &link])
+        // The cluster deletes its temporary folder.
+        wrap_simulator("libnode.so", include_str!("node.c"), sim.library_path(), &env::temp_dir())
     });
     &DRIVER
 }

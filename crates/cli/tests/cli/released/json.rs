@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use accel_device::sim::Sim;
 use fixtures::actor::Actor;
-use fixtures::cc::{compile, shared_library};
+use fixtures::cc::{shared_library, wrap_simulator};
 use fixtures::command::run;
 use fixtures::nvml::Nvml;
 use tempfile::TempDir;
@@ -74,12 +74,9 @@ impl Host {
 
     /// The simulated driver, but its downloads copy nothing.
     fn lossy_driver(&self) -> String {
-        // The loader seeks the simulated driver by its soname.
-        let (folder, copy) = (self.root.path().display(), self.root.path().join("libsimu.so"));
-        fs::copy(self.sim.library_path(), &copy).unwrap();
-        let link = format!("-Wl,--no-as-needed,{},-rpath,{folder}", copy.display());
         let source = "int cuMemcpyDtoHAsync_v2(void) { return 0; }";
-        compile("liblossy.so", source, &["-shared", "-fPIC", &link]).display().to_string()
+        let (simulator, folder) = (self.sim.library_path(), self.root.path());
+        wrap_simulator("liblossy.so", source, simulator, folder).display().to_string()
     }
 }
 
