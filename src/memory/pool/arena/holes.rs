@@ -48,16 +48,16 @@ impl<'a> LockedHoles<'a> {
     }
 
     /// The holes, joined where they are neighbours.
-    pub(in crate::memory::pool) fn free(&self) -> &SpanSet {
+    pub(crate) fn free(&self) -> &SpanSet {
         &self.free
     }
 
-    pub(in crate::memory::pool) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
+    pub(crate) fn heap_of(&self, arena: &Arena) -> Option<&Heap> {
         self.owners.iter().find(|(owner, _)| owner.is(arena)).map(|(_, state)| &state.heap)
     }
 
     /// Takes whatever is free in `wanted` out of the arenas, and unlocks them.
-    pub(in crate::memory::pool) fn take(mut self, wanted: &SpanSet) -> UnfencedSpans {
+    pub(crate) fn take(mut self, wanted: &SpanSet) -> UnfencedSpans {
         let mut pieces = Vec::new();
         // The order is rising, since what is left above a piece keeps the hole's id.
         for span in wanted.iter() {
@@ -92,10 +92,7 @@ pub(in crate::memory::pool) struct UnfencedSpans {
 
 impl UnfencedSpans {
     /// Calls `fence` on the stream of each former owner. On success the memory is the caller's.
-    pub(in crate::memory::pool) fn fence(
-        mut self,
-        fence: impl Fn(&dyn Queue) -> Result<()>,
-    ) -> Result<SpanSet> {
+    pub(crate) fn fence(mut self, fence: impl Fn(&dyn Queue) -> Result<()>) -> Result<SpanSet> {
         for pieces in self.pieces.chunk_by(|(one, _), (other, _)| one.is(other)) {
             fence(&*pieces[0].0.queue)?;
         }

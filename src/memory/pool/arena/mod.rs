@@ -7,10 +7,8 @@
 //! An arena's state is private to this folder, because [`Allocation`]'s raw pointer relies on it.
 
 mod allocation;
-mod capture;
 mod holes;
 mod lock;
-mod peak;
 mod pending;
 mod registry;
 mod stream_use;
@@ -21,10 +19,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 pub use allocation::Allocation;
-pub(super) use capture::GraphBlocks;
 pub(super) use holes::{LockedHoles, UnfencedSpans};
 pub(super) use pending::{DropAfterUnlock, PendingFrees};
-pub(super) use registry::ArenaRegistry;
+pub(super) use registry::{ArenaRegistry, GraphBlocks};
 pub(in crate::memory) use stream_use::StreamUse;
 
 use self::lock::{Guard, Lock};
@@ -72,7 +69,7 @@ struct State {
     /// The bytes that were asked for, over all live blocks.
     in_use: u64,
     live_blocks: u64,
-    /// How high `in_use` may go on the fast path. [`peak`] sets it.
+    /// How high `in_use` may go on the fast path. The peak tracker sets it.
     quota: u64,
     flags: SlowPathFlags,
     /// The arena holds a graph's memory, which no other arena may take.

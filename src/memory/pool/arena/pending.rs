@@ -94,7 +94,7 @@ impl PendingFrees {
     }
 
     /// Frees the oldest blocks, as far as their work has finished.
-    pub(in crate::memory::pool) fn free_finished(
+    pub(crate) fn free_finished(
         &self,
         arenas: &ArenaRegistry,
         deferred: &mut DropAfterUnlock,
@@ -103,7 +103,7 @@ impl PendingFrees {
     }
 
     /// Frees every block, by making its own stream wait for the others that used it.
-    pub(in crate::memory::pool) fn free_behind_fences(
+    pub(crate) fn free_behind_fences(
         &self,
         arenas: &ArenaRegistry,
         deferred: &mut DropAfterUnlock,
@@ -114,7 +114,7 @@ impl PendingFrees {
     }
 
     /// Frees every block, once its work is done. The pool's own device has just been waited for.
-    pub(in crate::memory::pool) fn free_after_device_wait(
+    pub(crate) fn free_after_device_wait(
         &self,
         arenas: &ArenaRegistry,
         deferred: &mut DropAfterUnlock,
@@ -127,7 +127,7 @@ impl PendingFrees {
 
     /// Ends the uses that only a wait for their device can end, if there are any and at least
     /// `bytes` are pending.
-    pub(in crate::memory::pool) fn wait_for_devices(&self, bytes: u64) -> Result<()> {
+    pub(crate) fn wait_for_devices(&self, bytes: u64) -> Result<()> {
         let mut blocks = {
             let mut lists = self.0.lock();
             let is_due =
@@ -153,12 +153,12 @@ impl PendingFrees {
     }
 
     /// Takes in the memory of a graph that will not be launched again.
-    pub(in crate::memory::pool) fn add_graph(&self, graph: GraphBlocks) {
+    pub(crate) fn add_graph(&self, graph: GraphBlocks) {
         self.0.lock().graphs.push(graph);
     }
 
     /// Takes in the blocks of a capture that failed to open. No graph refers to them.
-    pub(in crate::memory::pool) fn add_abandoned(&self, capture: GraphBlocks) {
+    pub(crate) fn add_abandoned(&self, capture: GraphBlocks) {
         let (graph_arenas, dropped) = capture.into_parts();
         assert!(graph_arenas.is_empty(), "no miss runs while a capture opens");
         self.0.lock().put_back(dropped.into());
@@ -166,7 +166,7 @@ impl PendingFrees {
 
     /// Waits for the device and returns dropped graphs' memory to common use, unless another
     /// pool's capture forbids the wait. This pool must have no capture open.
-    pub(in crate::memory::pool) fn release_graphs(
+    pub(crate) fn release_graphs(
         &self,
         arenas: &ArenaRegistry,
         deferred: &mut DropAfterUnlock,
@@ -194,12 +194,12 @@ impl PendingFrees {
         Ok(())
     }
 
-    pub(in crate::memory::pool) fn has_graphs(&self) -> bool {
+    pub(crate) fn has_graphs(&self) -> bool {
         !self.0.lock().graphs.is_empty()
     }
 
     /// All work that may still touch a pending block, other than graphs.
-    pub(in crate::memory::pool) fn uses(&self) -> Vec<StreamUse> {
+    pub(crate) fn uses(&self) -> Vec<StreamUse> {
         let lists = self.0.lock();
         let blocks = lists.blocks().chain(lists.graphs.iter().flat_map(GraphBlocks::dropped));
         blocks.flat_map(|block| block.uses.clone()).collect()

@@ -31,22 +31,22 @@ enum End {
 
 impl StreamUse {
     /// An open use, which counts as a write.
-    pub(in crate::memory) fn new(queue: &Arc<dyn Queue>) -> Self {
+    pub(crate) fn new(queue: &Arc<dyn Queue>) -> Self {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         let ticket = TICKETS.fetch_add(1, Ordering::AcqRel);
         Self { queue: Arc::clone(queue), end: End::Open, writes: true, ticket }
     }
 
-    pub(in crate::memory) fn with_writes(&self, writes: bool) -> Self {
+    pub(crate) fn with_writes(&self, writes: bool) -> Self {
         Self { writes, ..self.clone() }
     }
 
-    pub(in crate::memory) fn writes(&self) -> bool {
+    pub(crate) fn writes(&self) -> bool {
         self.writes
     }
 
     /// Ends an open use at the work that is queued now. If that fails it stays open, which is safe.
-    pub(in crate::memory) fn record_fence(&mut self) {
+    pub(crate) fn record_fence(&mut self) {
         if let End::Open = self.end
             && let Ok(fence) = self.queue.record()
         {
@@ -55,11 +55,11 @@ impl StreamUse {
     }
 
     /// Whether the work is known to be done, without asking the driver.
-    pub(in crate::memory) fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         matches!(self.end, End::Done)
     }
 
-    pub(in crate::memory) fn is_done(&self) -> Result<bool> {
+    pub(crate) fn is_done(&self) -> Result<bool> {
         match &self.end {
             End::Open | End::DeviceIdle => Ok(false),
             End::Fence(fence) => fence.is_reached(),
@@ -68,7 +68,7 @@ impl StreamUse {
     }
 
     /// Makes later work on `queue` wait for this.
-    pub(in crate::memory) fn order_before(&self, queue: &dyn Queue) -> Result<()> {
+    pub(crate) fn order_before(&self, queue: &dyn Queue) -> Result<()> {
         match &self.end {
             End::Open => queue.wait_for_queue(&*self.queue),
             End::Fence(fence) if !queue.is(&*self.queue) => queue.wait(&**fence),
@@ -78,7 +78,7 @@ impl StreamUse {
     }
 
     /// Blocks until the work is done.
-    pub(in crate::memory) fn synchronize(&self) -> Result<()> {
+    pub(crate) fn synchronize(&self) -> Result<()> {
         match &self.end {
             End::Open => self.queue.synchronize(),
             End::Fence(fence) => fence.synchronize(),
@@ -87,11 +87,11 @@ impl StreamUse {
         }
     }
 
-    pub(in crate::memory::pool) fn synchronize_device(&self) -> Result<()> {
+    pub(crate) fn synchronize_device(&self) -> Result<()> {
         self.queue.synchronize_device()
     }
 
-    pub(in crate::memory::pool) fn place(&self) -> Place {
+    pub(crate) fn place(&self) -> Place {
         self.queue.place()
     }
 

@@ -51,7 +51,7 @@ impl Default for Backing {
 }
 
 impl Backing {
-    pub(in crate::memory::pool) fn new(
+    pub(crate) fn new(
         source: Box<dyn Source>,
         limit: Option<u64>,
         page: u64,
@@ -83,22 +83,22 @@ impl Backing {
         }
     }
 
-    pub(in crate::memory::pool) fn source(&self) -> &dyn Source {
+    pub(crate) fn source(&self) -> &dyn Source {
         &*self.source
     }
 
     /// The source, once no fallback can replace it.
-    pub(in crate::memory::pool) fn final_source(&mut self) -> Result<&mut dyn Any> {
+    pub(crate) fn final_source(&mut self) -> Result<&mut dyn Any> {
         self.choose_source()?;
         Ok(&mut *self.source)
     }
 
-    pub(in crate::memory::pool) fn reserved(&self) -> u64 {
+    pub(crate) fn reserved(&self) -> u64 {
         self.reserved
     }
 
     /// The figures that it knows. The others are zero.
-    pub(in crate::memory::pool) fn stats(&self) -> Stats {
+    pub(crate) fn stats(&self) -> Stats {
         let Self { reserved, peak_reserved, limit, page, pages_moved, .. } = *self;
         Stats { reserved, peak_reserved, limit, page_size: page, pages_moved, ..Stats::default() }
     }
@@ -129,7 +129,7 @@ impl Backing {
         round_down(bytes, if self.maps_pages { self.page } else { self.granularity })
     }
 
-    pub(in crate::memory::pool) fn holds_address(&self, address: u64) -> bool {
+    pub(crate) fn holds_address(&self, address: u64) -> bool {
         self.regions.range(..=address).next_back().is_some_and(|(_, region)| address < region.end)
     }
 
@@ -230,7 +230,7 @@ impl Backing {
     /// # Safety
     ///
     /// No block is live, all work is done, and the backing is not used again.
-    pub(in crate::memory::pool) unsafe fn close(&mut self) {
+    pub(crate) unsafe fn close(&mut self) {
         let paged_regions = self.regions.values().filter(|_| self.maps_pages);
         let mut mapped: SpanSet =
             paged_regions.filter_map(|all| all.whole_pages(self.page)).collect();

@@ -25,7 +25,7 @@ pub(super) enum Refusal {
 
 impl MissPath<'_> {
     /// Takes `bytes` from the source into the global arena. False if there is not that much.
-    pub(in crate::memory::pool) fn preallocate(&mut self, bytes: u64) -> Result<bool> {
+    pub(crate) fn preallocate(&mut self, bytes: u64) -> Result<bool> {
         let size = self.backing.round_to_unit(bytes.min(self.backing.room()));
         Ok(size == 0 || self.grow_global_arena(size)?.is_ok())
     }

@@ -98,7 +98,7 @@ impl MissPath<'_> {
     }
 
     /// Gives back all that no live block touches, and returns how many bytes that was.
-    pub(in crate::memory::pool) fn trim(&mut self) -> Result<u64> {
+    pub(crate) fn trim(&mut self) -> Result<u64> {
         if self.arenas.is_capturing() {
             return Err(Error::Capturing);
         }

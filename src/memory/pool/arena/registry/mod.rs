@@ -1,25 +1,26 @@
 //! The list of a pool's arenas, and all that must be decided across them at one instant.
 
-use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+mod capture;
+mod figures;
+mod peak;
+
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::capture::OpenCapture;
-use super::peak::PeakTracker;
+pub(in crate::memory::pool) use capture::GraphBlocks;
+
+use self::capture::OpenCapture;
+use self::peak::PeakTracker;
 use super::pending::PendingFree;
-use super::{
-    Allocation, Arena, BlockMetadata, DropAfterUnlock, GraphBlocks, LockedHoles, PendingFrees,
-    SlowPathFlag, State,
-};
+use super::{Allocation, Arena, BlockMetadata, DropAfterUnlock, LockedHoles, SlowPathFlag, State};
+use crate::Result;
 use crate::memory::bfc::{ChunkId, GRAIN, Heap, Placement};
 use crate::memory::pool::core::PoolCore;
 use crate::memory::trace::Recorder;
-use crate::memory::{LabelUse, NullQueue, Queue, Stats};
-use crate::{Error, Result};
+use crate::memory::{NullQueue, Queue};
 
 /// Only the holder of its lock may lock several arenas at once, and makes no driver call.
 pub(in crate::memory::pool) struct ArenaRegistry {
@@ -41,31 +42,28 @@ struct Inner {
 }
 
 impl ArenaRegistry {
-    pub(in crate::memory::pool) fn new(
-        core: &Weak<PoolCore>,
-        default_queue: Arc<dyn Queue>,
-    ) -> Self {
+    pub(crate) fn new(core: &Weak<PoolCore>, default_queue: Arc<dyn Queue>) -> Self {
         let mut inner = Inner::default();
         let default_arena = inner.open(core.clone(), default_queue);
         let global_arena = inner.open(core.clone(), Arc::new(NullQueue));
         Self { default_arena, global_arena, inner: Mutex::new(inner) }
     }
 
-    pub(in crate::memory::pool) fn default_arena(&self) -> &Arc<Arena> {
+    pub(crate) fn default_arena(&self) -> &Arc<Arena> {
         &self.default_arena
     }
 
     /// Memory that no stream has work on, so that any may take it with no fence.
-    pub(in crate::memory::pool) fn global_arena(&self) -> &Arena {
+    pub(crate) fn global_arena(&self) -> &Arena {
         &self.global_arena
     }
 
-    pub(in crate::memory::pool) fn open(&self, queue: Arc<dyn Queue>) -> Arc<Arena> {
+    pub(crate) fn open(&self, queue: Arc<dyn Queue>) -> Arc<Arena> {
         self.inner.lock().open(self.default_arena.core.clone(), queue)
     }
 
     /// Notes that no stream or graph needs `arena` any longer. Its blocks stay valid.
-    pub(in crate::memory::pool) fn retire(&self, arena: &Arc<Arena>) {
+    pub(crate) fn retire(&self, arena: &Arc<Arena>) {
         let mut inner = self.inner.lock();
         let mut state = arena.lock();
         state.is_graph_arena = false;
@@ -74,12 +72,12 @@ impl ArenaRegistry {
         if has_had_memory { inner.retired.push(Arc::clone(arena)) } else { inner.close(arena) }
     }
 
-    pub(in crate::memory::pool) fn queues(&self) -> Vec<Arc<dyn Queue>> {
+    pub(crate) fn queues(&self) -> Vec<Arc<dyn Queue>> {
         self.inner.lock().arenas.iter().map(|arena| Arc::clone(&arena.queue)).collect()
     }
 
     /// Makes the pool's live blocks keep `core` alive, now that its last handle is gone.
-    pub(in crate::memory::pool) fn orphan(&self, core: &Arc<PoolCore>) {
+    pub(crate) fn orphan(&self, core: &Arc<PoolCore>) {
         for arena in &self.inner.lock().arenas {
             let mut state = arena.lock();
             state.flags.set(SlowPathFlag::Orphaned, true);
@@ -91,12 +89,7 @@ impl ArenaRegistry {
 /// The slow paths of a block's life.
 impl ArenaRegistry {
     /// Turns a placement in `arena` into a live block.
-    pub(in crate::memory::pool) fn count_in(
-        &self,
-        arena: &Arena,
-        placed: Placement,
-        bytes: u64,
-    ) -> Allocation {
+    pub(crate) fn count_in(&self, arena: &Arena, placed: Placement, bytes: u64) -> Allocation {
         let mut inner = self.inner.lock();
         assert!(inner.lists(arena), "a block's arena must outlive it");
         inner.peak.count_in(arena, bytes);
@@ -145,7 +138,7 @@ impl ArenaRegistry {
 /// Moving holes between arenas.
 impl ArenaRegistry {
     /// Calls `decide` with every arena locked, and with the holes that `select` names in each.
-    pub(in crate::memory::pool) fn with_holes<T>(
+    pub(crate) fn with_holes<T>(
         &self,
         requester: &Arena,
         select: impl Fn(&Heap) -> Vec<ChunkId>,
@@ -155,7 +148,7 @@ impl ArenaRegistry {
     }
 
     /// Moves the holes of dropped streams to `requester`, behind a fence.
-    pub(in crate::memory::pool) fn adopt_retired_holes(
+    pub(crate) fn adopt_retired_holes(
         &self,
         requester: &Arena,
         deferred: &mut DropAfterUnlock,
@@ -182,125 +175,6 @@ impl ArenaRegistry {
             requester.add(span);
         }
         Ok(())
-    }
-}
-
-/// The open capture. It is opened and closed only under the miss lock.
-impl ArenaRegistry {
-    pub(in crate::memory::pool) fn open_capture(&self) {
-        let mut inner = self.inner.lock();
-        assert!(inner.capture.is_none(), "a pool has one capture at a time");
-        inner.capture = Some(OpenCapture::default());
-        inner.set_everywhere(SlowPathFlag::Capturing, true);
-    }
-
-    pub(in crate::memory::pool) fn keep_until_capture_closes(&self, declaration: Box<dyn Send>) {
-        self.inner
-            .lock()
-            .capture
-            .as_mut()
-            .expect("a capture is open")
-            .keep_declaration(declaration);
-    }
-
-    pub(in crate::memory::pool) fn is_capturing(&self) -> bool {
-        self.inner.lock().capture.is_some()
-    }
-
-    /// If a capture is open, the arena that serves the stream of `arena` in its place.
-    pub(in crate::memory::pool) fn graph_arena_for(&self, arena: &Arena) -> Option<Arc<Arena>> {
-        let mut inner = self.inner.lock();
-        if let Some(known) = inner.capture.as_ref()?.arena_for(&*arena.queue) {
-            return Some(Arc::clone(known));
-        }
-        let new = inner.open(arena.core.clone(), Arc::clone(&arena.queue));
-        let mut state = new.lock();
-        state.is_graph_arena = true;
-        state.flags.set(SlowPathFlag::Capturing, false);
-        drop(state);
-        inner.capture.as_mut()?.add_arena(Arc::clone(&new));
-        Some(new)
-    }
-
-    pub(in crate::memory::pool) fn close_capture(&self) -> GraphBlocks {
-        let mut inner = self.inner.lock();
-        inner.set_everywhere(SlowPathFlag::Capturing, false);
-        inner.capture.take().expect("a capture is open").close()
-    }
-}
-
-/// Figures and traces.
-impl ArenaRegistry {
-    /// Fills in the figures that the arenas know.
-    pub(in crate::memory::pool) fn stats(&self, of_backing: Stats) -> Stats {
-        let inner = self.inner.lock();
-        let states: Vec<_> = inner.arenas.iter().map(|arena| arena.lock()).collect();
-        let common = states.iter().filter(|state| !state.is_graph_arena);
-        Stats {
-            in_use: states.iter().map(|state| state.in_use).sum(),
-            peak_in_use: inner.peak.peak(),
-            live_blocks: states.iter().map(|state| state.live_blocks).sum(),
-            largest_free: common.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
-            ..of_backing
-        }
-    }
-
-    /// The live blocks by label, in no order.
-    pub(in crate::memory::pool) fn use_by_label(&self) -> Vec<LabelUse> {
-        let mut totals = HashMap::<Option<Cow<'static, str>>, (u64, u64)>::new();
-        let mut add = |label, bytes, blocks| {
-            let (all_bytes, all_blocks) = totals.entry(label).or_default();
-            *all_bytes += bytes;
-            *all_blocks += blocks;
-        };
-        for arena in &self.inner.lock().arenas {
-            let state = arena.lock();
-            let (mut other_bytes, mut other_blocks) = (state.in_use, state.live_blocks);
-            for (label, bytes) in state.metadata.values().filter_map(|each| each.label.as_ref()) {
-                add(Some(label.clone()), *bytes, 1);
-                other_bytes -= bytes;
-                other_blocks -= 1;
-            }
-            add(None, other_bytes, other_blocks);
-        }
-        (totals.into_iter().filter(|(_, (_, blocks))| *blocks > 0))
-            .map(|(label, (bytes, blocks))| LabelUse {
-                label: label.map(String::from),
-                bytes,
-                blocks,
-            })
-            .collect()
-    }
-
-    /// Starts a trace with the blocks that are live.
-    pub(in crate::memory::pool) fn start_recording(&self, pending: &PendingFrees) -> Result<()> {
-        pending.with_blocks(|pending| {
-            let mut inner = self.inner.lock();
-            if inner.recorder.is_some() {
-                return Err(Error::InvalidArgument("the pool is being recorded already".into()));
-            }
-            let captured = inner.capture.iter().flat_map(OpenCapture::dropped);
-            let dropped: HashSet<_> =
-                pending.into_iter().chain(captured).map(PendingFree::key).collect();
-            let mut recorder = Recorder::new(self.default_arena.stream_key());
-            for arena in &inner.arenas {
-                let mut state = arena.lock();
-                state.flags.set(SlowPathFlag::Recording, true);
-                let is_live = |&chunk: &ChunkId| !dropped.contains(&(Arc::as_ptr(arena), chunk));
-                for chunk in state.heap.blocks().filter(is_live) {
-                    let block = state.heap.span_of(chunk);
-                    recorder.alloc(block.start, block.len(), arena.stream_key());
-                }
-            }
-            inner.recorder = Some(recorder);
-            Ok(())
-        })
-    }
-
-    pub(in crate::memory::pool) fn stop_recording(&self) -> Option<Recorder> {
-        let mut inner = self.inner.lock();
-        inner.set_everywhere(SlowPathFlag::Recording, false);
-        inner.recorder.take()
     }
 }
 

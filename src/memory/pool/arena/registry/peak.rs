@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{Arena, SlowPathFlag, State};
+use crate::memory::pool::arena::{Arena, SlowPathFlag, State};
 
 #[derive(Default)]
 pub(super) struct PeakTracker {

@@ -1,0 +1,87 @@
+//! What the registry tells of all arenas at once: figures, labels and traces.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{ArenaRegistry, OpenCapture};
+use crate::memory::bfc::ChunkId;
+use crate::memory::pool::arena::pending::PendingFree;
+use crate::memory::pool::arena::{PendingFrees, SlowPathFlag};
+use crate::memory::trace::Recorder;
+use crate::memory::{LabelUse, Stats};
+use crate::{Error, Result};
+
+impl ArenaRegistry {
+    /// Fills in the figures that the arenas know.
+    pub(crate) fn stats(&self, of_backing: Stats) -> Stats {
+        let inner = self.inner.lock();
+        let states: Vec<_> = inner.arenas.iter().map(|arena| arena.lock()).collect();
+        let common = states.iter().filter(|state| !state.is_graph_arena);
+        Stats {
+            in_use: states.iter().map(|state| state.in_use).sum(),
+            peak_in_use: inner.peak.peak(),
+            live_blocks: states.iter().map(|state| state.live_blocks).sum(),
+            largest_free: common.map(|state| state.heap.largest_hole()).max().unwrap_or(0),
+            ..of_backing
+        }
+    }
+
+    /// The live blocks by label, in no order.
+    pub(crate) fn use_by_label(&self) -> Vec<LabelUse> {
+        let mut totals = HashMap::<Option<Cow<'static, str>>, (u64, u64)>::new();
+        let mut add = |label, bytes, blocks| {
+            let (all_bytes, all_blocks) = totals.entry(label).or_default();
+            *all_bytes += bytes;
+            *all_blocks += blocks;
+        };
+        for arena in &self.inner.lock().arenas {
+            let state = arena.lock();
+            let (mut other_bytes, mut other_blocks) = (state.in_use, state.live_blocks);
+            for (label, bytes) in state.metadata.values().filter_map(|each| each.label.as_ref()) {
+                add(Some(label.clone()), *bytes, 1);
+                other_bytes -= bytes;
+                other_blocks -= 1;
+            }
+            add(None, other_bytes, other_blocks);
+        }
+        (totals.into_iter().filter(|(_, (_, blocks))| *blocks > 0))
+            .map(|(label, (bytes, blocks))| LabelUse {
+                label: label.map(String::from),
+                bytes,
+                blocks,
+            })
+            .collect()
+    }
+
+    /// Starts a trace with the blocks that are live.
+    pub(crate) fn start_recording(&self, pending: &PendingFrees) -> Result<()> {
+        pending.with_blocks(|pending| {
+            let mut inner = self.inner.lock();
+            if inner.recorder.is_some() {
+                return Err(Error::InvalidArgument("the pool is being recorded already".into()));
+            }
+            let captured = inner.capture.iter().flat_map(OpenCapture::dropped);
+            let dropped: HashSet<_> =
+                pending.into_iter().chain(captured).map(PendingFree::key).collect();
+            let mut recorder = Recorder::new(self.default_arena.stream_key());
+            for arena in &inner.arenas {
+                let mut state = arena.lock();
+                state.flags.set(SlowPathFlag::Recording, true);
+                let is_live = |&chunk: &ChunkId| !dropped.contains(&(Arc::as_ptr(arena), chunk));
+                for chunk in state.heap.blocks().filter(is_live) {
+                    let block = state.heap.span_of(chunk);
+                    recorder.alloc(block.start, block.len(), arena.stream_key());
+                }
+            }
+            inner.recorder = Some(recorder);
+            Ok(())
+        })
+    }
+
+    pub(crate) fn stop_recording(&self) -> Option<Recorder> {
+        let mut inner = self.inner.lock();
+        inner.set_everywhere(SlowPathFlag::Recording, false);
+        inner.recorder.take()
+    }
+}
