@@ -56,7 +56,7 @@ fn an_undeclared_capture_of_a_shared_stream_records_no_work() {
     simulated(true, |rig, _| {
         let pool = rig.pool(16 * MIB);
         let stream = Stream::per_thread(&pool).unwrap();
-        let [mut own, other] = [(); 2].map(|()| pool.alloc_on(&stream, 4).unwrap());
+        let (mut own, other) = (pool.alloc_on(&stream, 4).unwrap(), pool.alloc(4).unwrap());
         Graph::capture(rig.driver(), &stream, || {
             let attempts = [stream.fill(&mut own, 1u32), stream.copy(&other, &mut own)];
             assert!(attempts.iter().all(|it| matches!(it, Err(Error::Capturing))), "{attempts:?}");
@@ -92,6 +92,21 @@ fn it_may_be_declared_on_another_thread() {
         unsafe { graph.launch(&stream) };
         stream.synchronize().unwrap();
         assert_eq!(words(&stream, &block), [5]);
+    });
+}
+
+#[test]
+fn another_threads_work_on_the_declared_stream_is_waited_for_by_the_blocks_own() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(16 * MIB);
+        let [stream, own] = [(); 2].map(|()| pool.create_stream().unwrap());
+        let mut block = pool.alloc_on(&own, 4).unwrap();
+        let _capture = pool.begin_capture(&stream).unwrap();
+        let warm_up = || {
+            stream.fill(&mut block, 5u32).unwrap();
+            assert_eq!(words(&own, &block), [5]);
+        };
+        thread::scope(|scope| _ = scope.spawn(warm_up));
     });
 }
 

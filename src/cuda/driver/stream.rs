@@ -198,15 +198,12 @@ impl Queue for CudaQueue {
         Ok(Box::new(self.context.declare_capture(declaration)?))
     }
 
+    fn is_shared(&self) -> bool {
+        matches!(self.kind, Kind::Borrowed { .. } | Kind::PerThread(_))
+    }
+
     fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.gated(|_| {
-            // Safe code can capture these through another library, and launch the graph after the
-            // pool has reused its blocks.
-            if matches!(self.kind, Kind::Borrowed { .. } | Kind::PerThread(_)) {
-                self.refuse_in_capture()?;
-            }
-            work()
-        })
+        self.gated(|_| work())
     }
 
     fn is_capturing(&self) -> Result<bool> {
@@ -229,7 +226,8 @@ impl Queue for CudaQueue {
             self.wait_on_host(self.raw.0, capture)?;
             // A stream that joined the capture under the copy could no longer be waited for.
             let private = capture.map(|_| Self::create(&self.context)).transpose()?;
-            // SAFETY: the caller vouches for the ranges, and the gate keeps the stream uncaptured.
+            // SAFETY: the caller vouches for the ranges. The stream was not capturing just now, and
+            // the gate keeps a declared capture from beginning on it.
             unsafe { private.as_ref().unwrap_or(self).copy_to_the_end(from, to, bytes) }
         })
     }

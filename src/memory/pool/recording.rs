@@ -35,7 +35,8 @@ impl Pool {
     /// If the pool is being recorded already.
     pub fn record(&self) -> Result<Recording> {
         let core = self.unforked_core()?;
-        core.arenas().start_recording(core.pending())?;
+        // A miss takes pending blocks out of their lists, where they would pass for live.
+        core.with_miss_path(|_| core.arenas().start_recording(core.pending()))?;
         Ok(Recording { pool: Some(self.clone()) })
     }
 }

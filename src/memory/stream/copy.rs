@@ -7,6 +7,7 @@
 
 use bytemuck::Pod;
 
+use super::ordering::in_order;
 use super::queue::{Location, NullQueue, Place};
 use super::slice::whole_items;
 use crate::memory::Access;
@@ -114,14 +115,13 @@ impl Stream {
         if !self.has_work(bytes, [from, to])? {
             return Ok(());
         }
-        if self.queue()?.is_capturing()? {
+        let queue = self.queue()?;
+        if queue.is_capturing()? {
             return Err(Error::Capturing);
         }
-        self.enqueue(&[block], |queue| {
-            // SAFETY: the places were checked, `enqueue` orders the block, and the host
-            // memory is the copy's until this returns.
-            unsafe { queue.copy_and_wait(from, to, bytes) }
-        })
+        // SAFETY: the places were checked, `in_order` orders the block, and the host memory is the
+        // copy's until this returns.
+        in_order(queue, &[block], || unsafe { queue.copy_and_wait(from, to, bytes) })
     }
 
     /// Checks that this stream reaches `locations`, unless there is nothing to do.

@@ -128,13 +128,21 @@ impl Stream {
         mut work: impl FnMut(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let queue = self.queue()?;
-        if self.arena.is_capturing() && queue.is_capturing()? {
-            // It does not run now, and a fence would break the capture. Whoever launches the graph
-            // orders it.
-            accesses.iter().for_each(|access| access.block.share_in_graph(&**queue));
-            return work(&**queue);
+        let is_declared = self.arena.is_capturing();
+        let is_captured = (is_declared || queue.is_shared()) && queue.is_capturing()?;
+        if !is_captured {
+            return in_order(queue, accesses, || work(&**queue));
         }
-        in_order(queue, accesses, || queue.submit(&mut || work(&**queue)))
+        if !is_declared {
+            // The graph could be launched after the pool has reused its blocks.
+            return Err(Error::Capturing);
+        }
+        // The work is only recorded, and a fence would break the capture. Whoever launches the
+        // graph orders it.
+        for access in accesses {
+            access.block.share_in_graph(&**queue);
+        }
+        work(&**queue)
     }
 }
 

@@ -58,7 +58,7 @@ impl Access<'_> {
 pub(super) fn in_order(
     queue: &Arc<dyn Queue>,
     accesses: &[Access<'_>],
-    enqueue: impl FnOnce() -> Result<()>,
+    mut enqueue: impl FnMut() -> Result<()>,
 ) -> Result<()> {
     let with_arenas =
         || accesses.iter().filter_map(|&access| Some((access, access.block.arena()?)));
@@ -69,14 +69,15 @@ pub(super) fn in_order(
     }
 
     // Work that failed may have been queued in part, so the rest is done either way.
-    let outcome = enqueue();
+    let outcome = queue.submit(&mut enqueue);
 
     let mut this = StreamUse::new(queue);
     for (access, arena) in with_arenas().filter(|(_, arena)| !arena.queue().is(&**queue)) {
         this.record_fence();
         let own_stream = &**arena.queue();
-        let is_ordered = this.has_ended()
-            || own_stream.place() != Place::Host && this.order_before(own_stream).is_ok();
+        // Where no fence can be had, this thread waits in place of the block's own stream.
+        let order = || this.order_before(own_stream).or_else(|_| queue.explicit_synchronize());
+        let is_ordered = this.has_ended() || own_stream.place() != Place::Host && order().is_ok();
         if !is_ordered {
             access.block.add_use(this.with_writes(access.writes));
         }

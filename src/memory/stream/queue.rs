@@ -89,8 +89,12 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(Box::new(()))
     }
 
-    /// Calls `work`, which queues work here, unless that would break a declared capture or be
-    /// recorded by one that was not declared.
+    /// Whether safe code can capture it through another library.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Calls `work`, which queues work here, unless that would break a declared capture.
     fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         work()
     }
