@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
@@ -42,6 +43,10 @@ impl CudaEvent {
 }
 
 impl Fence for CudaEvent {
+    fn raw_handle(&self) -> *mut c_void {
+        self.raw.0.cast()
+    }
+
     fn is_reached(&self) -> Result<bool> {
         // SAFETY: `self` keeps the event alive.
         self.context.enter_relaxed(|api| match unsafe { api.cuEventQuery(self.raw.0) } {

@@ -124,12 +124,6 @@ impl Stream {
     pub fn opaque(pool: &Pool) -> Result<Self> {
         Self::new(pool, Arc::new(OpaqueQueue(context_of(pool)?)), None)
     }
-
-    /// The `CUstream`, if this is a GPU's stream and not [opaque](Stream::opaque).
-    /// It is valid for as long as `self`.
-    pub fn as_raw(&self) -> Option<*mut c_void> {
-        CudaQueue::of(self.queue_unchecked()).map(|queue| queue.raw.0.cast())
-    }
 }
 
 impl Event {
@@ -153,10 +147,5 @@ impl Event {
             owner: Some(Box::new(owner)),
         };
         Ok(Self(Some(Arc::new(event))))
-    }
-
-    /// The `CUevent`, if it was recorded on a GPU. It is valid for as long as `self`.
-    pub fn as_raw(&self) -> Option<*mut c_void> {
-        CudaEvent::of(self.0.as_deref()?).map(|event| event.raw.0.cast())
     }
 }

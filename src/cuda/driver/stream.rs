@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
@@ -128,6 +129,10 @@ impl CudaQueue {
 impl Queue for CudaQueue {
     fn place(&self) -> Place {
         self.context.place()
+    }
+
+    fn raw_handle(&self) -> Option<*mut c_void> {
+        Some(self.raw.0.cast())
     }
 
     fn sibling(&self) -> Result<Arc<dyn Queue>> {

@@ -5,6 +5,7 @@ mod ordering;
 mod queue;
 mod slice;
 
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
@@ -98,6 +99,12 @@ impl Stream {
         event.0.as_deref().map_or(Ok(()), |fence| queue.explicit_wait(fence))
     }
 
+    /// The `CUstream`, if this is a GPU's stream and not [opaque](Stream::opaque).
+    /// It is valid for as long as `self`.
+    pub fn as_raw(&self) -> Option<*mut c_void> {
+        self.arena.queue().raw_handle()
+    }
+
     #[inline]
     pub(super) fn arena(&self) -> Result<&Arc<Arena>> {
         #[cold]
@@ -114,11 +121,6 @@ impl Stream {
     pub(crate) fn queue(&self) -> Result<&Arc<dyn Queue>> {
         self.arena.origin().check()?;
         Ok(self.arena()?.queue())
-    }
-
-    /// The queue, with no check of the process or the thread. It is only for reading its handle.
-    pub(crate) fn queue_unchecked(&self) -> &dyn Queue {
-        &**self.arena.queue()
     }
 
     /// Queues `work` in order with all other work on the blocks that it accesses.
@@ -169,6 +171,11 @@ impl Event {
     /// If that work, or earlier work on the device, failed.
     pub fn synchronize(&self) -> Result<()> {
         self.0.as_deref().map_or(Ok(()), Fence::synchronize)
+    }
+
+    /// The `CUevent`, if it was recorded on a GPU. It is valid for as long as `self`.
+    pub fn as_raw(&self) -> Option<*mut c_void> {
+        self.0.as_deref().map(Fence::raw_handle)
     }
 }
 

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -26,21 +27,28 @@ pub(crate) struct Location {
     pub(crate) address: u64,
 }
 
-/// A point in a queue's work.
+/// A point in a queue's work, which on a GPU is an event.
 pub(crate) trait Fence: Any + Send + Sync {
+    fn raw_handle(&self) -> *mut c_void;
+
     fn is_reached(&self) -> Result<bool>;
 
     /// Blocks until the work before it is done.
     fn synchronize(&self) -> Result<()>;
 }
 
-/// Work that runs in order. The provided methods suit a queue that finishes work as it gets it.
+/// A platform's stream, without the memory that a [`Stream`](crate::Stream) adds to it. The provided
+/// methods suit one that finishes work as it gets it.
 ///
 /// The pool's own fences are `record`, `wait` and `synchronize`, which stay out of every capture.
 /// Their `explicit_` forms serve the calls of a [`Stream`](crate::Stream), which may be meant as
 /// part of one.
 pub(crate) trait Queue: Any + Send + Sync {
     fn place(&self) -> Place;
+
+    fn raw_handle(&self) -> Option<*mut c_void> {
+        None
+    }
 
     /// A new queue in the same place.
     fn sibling(&self) -> Result<Arc<dyn Queue>>;
