@@ -7,6 +7,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use accel_device::internal::is_driver_fault;
 use accel_device::{
     DeviceId, Finding, Holder, Holders, PlatformKind, Severity, Survey, System, Target,
 };
@@ -75,10 +76,10 @@ impl Subject {
 
     /// A subject whose state is unknown, if the driver hung or crashed.
     fn behind_failed_driver(name: &str, survey: &Survey) -> Option<Self> {
-        let fault = survey.findings().iter().find(|finding| {
-            accel_device::internal::is_driver_fault(finding)
-                && finding.severity() == Severity::Error
-        })?;
+        let fault = survey
+            .findings()
+            .iter()
+            .find(|finding| is_driver_fault(finding) && finding.severity() == Severity::Error)?;
         Some(Self::unknown(name.to_owned(), fault))
     }
 

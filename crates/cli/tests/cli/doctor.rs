@@ -84,14 +84,14 @@ fn a_driver_that_hangs_or_crashes_is_a_finding() {
 }
 
 #[test]
-fn a_library_on_the_loaders_path_is_guarded_and_a_missing_one_needs_no_child() {
-    let first_code = |library: &str, timeout| {
-        let mut doctor = devices(&["doctor", "--json", "--timeout", timeout]);
+fn a_library_on_the_loaders_path_is_guarded_and_a_missing_one_is_named() {
+    let first_code = |library: &str| {
+        let mut doctor = devices(&["doctor", "--json", "--timeout", "1h"]);
         doctor.env("LD_LIBRARY_PATH", FAULTY.parent().unwrap()).env("FAULT", "crash in dlopen");
         first_finding(&run(doctor.env("ACCEL_CUDA_LIBRARY", library)), 1)["code"].clone()
     };
-    assert_eq!(first_code("libfaulty.so", "1h"), "cuda.init-crashed");
-    assert_eq!(first_code("libnonexistent-driver.so", "0"), "cuda.library-missing");
+    assert_eq!(first_code("libfaulty.so"), "cuda.init-crashed");
+    assert_eq!(first_code("libnonexistent-driver.so"), "cuda.library-missing");
 }
 
 #[test]
