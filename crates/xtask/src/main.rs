@@ -6,6 +6,7 @@ mod cargo;
 mod cross;
 mod fetch;
 mod gpu_bundle;
+mod imports;
 mod job_check;
 mod package;
 mod peers;
@@ -67,6 +68,8 @@ enum Task {
     },
     /// Compile every .ptx file with NVIDIA's real ptxas (needs pip, and no GPU)
     PtxCheck,
+    /// Check that the top-level modules of src/ form no import cycle, and print their order
+    ImportCheck,
     /// Type-check for Linux, Windows and macOS with the oldest Rust that we support (needs micromamba)
     CrossCheck,
     /// Package the crates, and install and use them outside the checkout
@@ -120,6 +123,7 @@ fn run(task: Task) -> Result<ExitCode> {
             gpu_bundle::pack(&sh, dir.map(path::absolute).transpose()?, &profile)
         }
         Task::PtxCheck => skip::if_unavailable("ptx-check", ptx::check(&sh)).map(drop),
+        Task::ImportCheck => imports::check(&sh),
         Task::CrossCheck => skip::if_unavailable("cross-check", cross::check(&sh)).map(drop),
         Task::PackageCheck => package::check(&sh),
         Task::ReleaseCheck { parts } => release::check(&sh, &parts),
