@@ -17,38 +17,40 @@ fn length(bytes: u64) -> io::Result<usize> {
 
 #[cfg(unix)]
 mod pages {
-    use std::ffi::{c_int, c_void};
+    use std::ffi::c_void;
+    use std::num::NonZeroUsize;
+    use std::ptr::{self, NonNull};
+
+    use nix::errno::Errno;
+    use nix::sys::mman::{self, MapFlags, ProtFlags};
+    use nix::unistd::{SysconfVar, sysconf};
 
     use super::*;
 
-    fn pointer(address: u64) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(address as usize)
+    fn pointer(address: u64) -> nix::Result<NonNull<c_void>> {
+        NonNull::new(ptr::with_exposed_provenance_mut(address as usize)).ok_or(Errno::EINVAL)
     }
 
-    fn check(status: c_int) -> io::Result<()> {
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    }
-
-    /// Maps addresses that cannot be touched and cost no memory.
+    /// Maps addresses that cannot be touched and cost no memory. The kernel picks them if `address`
+    /// is 0.
     ///
     /// # Safety
     ///
     /// With `MAP_FIXED`, nothing uses what is at `address` now.
-    unsafe fn map_void(address: u64, bytes: u64, flags: c_int) -> io::Result<u64> {
-        let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
+    unsafe fn map_inaccessible(address: u64, bytes: u64, flags: MapFlags) -> io::Result<u64> {
+        let address = NonZeroUsize::new(address as usize);
+        let bytes = NonZeroUsize::new(length(bytes)?).ok_or(Errno::EINVAL)?;
+        let flags = flags | MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
         // SAFETY: an anonymous mapping disturbs nothing, or only what the caller has given up.
-        match unsafe { libc::mmap(pointer(address), length(bytes)?, libc::PROT_NONE, flags, -1, 0) }
-        {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(start.expose_provenance() as u64),
-        }
+        let start = unsafe { mman::mmap_anonymous(address, bytes, ProtFlags::PROT_NONE, flags) }?;
+        Ok(start.as_ptr().expose_provenance() as u64)
     }
 
     // SAFETY: the kernel gives a private mapping to nobody else.
     unsafe impl Source for HostMemory {
         fn granularity(&self) -> u64 {
-            // SAFETY: `sysconf` has no preconditions.
-            unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+            sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("POSIX requires a page size")
+                as u64
         }
 
         fn capacity(&self) -> Option<u64> {
@@ -61,30 +63,34 @@ mod pages {
 
         fn reserve(&mut self, bytes: u64) -> io::Result<u64> {
             // SAFETY: the kernel picks the address.
-            unsafe { map_void(0, bytes, 0) }.map_err(|error| match error.raw_os_error() {
-                // Valgrind's answer to a length beyond its address space. A smaller one may do.
-                Some(libc::EINVAL) => io::ErrorKind::OutOfMemory.into(),
-                _ => error,
+            unsafe { map_inaccessible(0, bytes, MapFlags::empty()) }.map_err(|error| {
+                match error.raw_os_error() {
+                    // Valgrind's answer to a length beyond its address space. A smaller one may do.
+                    Some(libc::EINVAL) => io::ErrorKind::OutOfMemory.into(),
+                    _ => error,
+                }
             })
         }
 
         unsafe fn release(&mut self, range: Range<u64>) -> io::Result<()> {
+            let (start, bytes) = (pointer(range.start)?, length(range.end - range.start)?);
             // SAFETY: the range is our own mapping, which the caller no longer uses.
-            check(unsafe { libc::munmap(pointer(range.start), length(range.end - range.start)?) })
+            Ok(unsafe { mman::munmap(start, bytes) }?)
         }
 
         unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
-            let (bytes, access) =
-                (length(range.end - range.start)?, libc::PROT_READ | libc::PROT_WRITE);
+            let (start, bytes) = (pointer(range.start)?, length(range.end - range.start)?);
             // SAFETY: the range is within our own mapping.
-            check(unsafe { libc::mprotect(pointer(range.start), bytes, access) })
+            unsafe { mman::mprotect(start, bytes, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE) }
+                .map_err(io::Error::from)
                 // SAFETY: nobody has been given these pages.
                 .inspect_err(|_| _ = unsafe { self.unmap(range, page) })
         }
 
         unsafe fn unmap(&mut self, range: Range<u64>, _page: u64) -> io::Result<()> {
+            let bytes = range.end - range.start;
             // SAFETY: the range is within our own mapping, and the caller no longer uses it.
-            unsafe { map_void(range.start, range.end - range.start, libc::MAP_FIXED) }.map(drop)
+            unsafe { map_inaccessible(range.start, bytes, MapFlags::MAP_FIXED) }.map(drop)
         }
     }
 }

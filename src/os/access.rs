@@ -1,7 +1,5 @@
 //! Asking the kernel whether a file could be opened, without opening it.
 
-#![allow(unsafe_code)]
-
 use std::path::Path;
 
 /// Why a file could not be opened for reading and writing.
@@ -30,19 +28,15 @@ impl Denial {
 
 #[cfg(target_os = "linux")]
 pub(crate) fn denial(path: &Path) -> Option<Denial> {
-    use std::os::unix::ffi::OsStrExt;
+    use nix::errno::Errno;
+    use nix::unistd::{AccessFlags, access};
 
-    let path = std::ffi::CString::new(path.as_os_str().as_bytes()).ok()?;
     // This consults the device cgroup as `open` does. `AT_EACCESS` would need `faccessat2`, which
     // old seccomp profiles answer with EPERM.
-    // SAFETY: the path is a C string.
-    if unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0 {
-        return None;
-    }
-    match std::io::Error::last_os_error().raw_os_error()? {
-        libc::ENOENT => Some(Denial::Missing),
-        libc::EACCES => Some(Denial::Permission),
-        libc::EPERM => Some(Denial::Blocked),
+    match access(path, AccessFlags::R_OK | AccessFlags::W_OK).err()? {
+        Errno::ENOENT => Some(Denial::Missing),
+        Errno::EACCES => Some(Denial::Permission),
+        Errno::EPERM => Some(Denial::Blocked),
         _ => None,
     }
 }
@@ -53,8 +47,7 @@ fn ownership(path: &Path) -> Option<String> {
 
     let file = path.metadata().ok()?;
     let (mode, uid, gid) = (file.mode() & 0o7777, file.uid(), file.gid());
-    // SAFETY: the call takes no argument and cannot fail.
-    let user = unsafe { libc::getuid() };
+    let user = nix::unistd::getuid();
     Some(format!(" to uid {user}; it has mode {mode:04o}, uid {uid} and gid {gid}"))
 }
 

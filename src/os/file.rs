@@ -40,47 +40,42 @@ pub(crate) fn status(path: &Path) -> io::Result<Status> {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::ffi::{CStr, CString, c_int, c_long};
+    use std::ffi::{CStr, CString, c_long};
     use std::io;
     use std::mem::MaybeUninit;
+    use std::os::fd::{AsRawFd, RawFd};
     use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::fs::MetadataExt;
     use std::path::Path;
-    use std::ptr::NonNull;
+
+    use nix::dir::{Dir, OwningIter};
+    use nix::errno::Errno;
+    use nix::fcntl::OFlag;
+    use nix::sys::stat::Mode;
 
     use super::{Kind, Status};
 
     /// An open folder. Names relative to it spare the kernel most of each lookup.
-    pub(crate) struct Folder(NonNull<libc::DIR>);
+    pub(crate) struct Folder<'a> {
+        path: &'a Path,
+        entries: OwningIter,
+    }
 
-    impl Folder {
-        pub(crate) fn open(path: &Path) -> io::Result<Self> {
-            let path = CString::new(path.as_os_str().as_bytes())?;
-            // SAFETY: the path is a C string.
-            let stream = unsafe { libc::opendir(path.as_ptr()) };
-            NonNull::new(stream).map(Self).ok_or_else(io::Error::last_os_error)
+    impl<'a> Folder<'a> {
+        pub(crate) fn open(path: &'a Path) -> io::Result<Self> {
+            let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+            Ok(Self { path, entries: Dir::open(path, flags, Mode::empty())?.into_iter() })
         }
 
         /// The next entry whose name is a number, and what it leads to.
         pub(crate) fn next_numbered(&mut self) -> Option<(u32, io::Result<Status>)> {
             loop {
-                // SAFETY: the stream is open, and ours alone. An entry holds a C string, which
-                // lasts until the next read.
-                let (folder, name) = unsafe {
-                    let entry = NonNull::new(libc::readdir(self.0.as_ptr()))?;
-                    let name = &raw const (*entry.as_ptr()).d_name;
-                    (libc::dirfd(self.0.as_ptr()), CStr::from_ptr(name.cast()))
-                };
-                if let Some(number) = name.to_str().ok().and_then(|name| name.parse().ok()) {
-                    return Some((number, status_at(folder, name)));
-                }
+                let entry = self.entries.next()?.ok()?;
+                let Ok(name) = entry.file_name().to_str() else { continue };
+                let Ok(number) = name.parse() else { continue };
+                let status = statx(self.entries.as_raw_fd(), entry.file_name());
+                return Some((number, status.unwrap_or_else(|| stat(&self.path.join(name)))));
             }
-        }
-    }
-
-    impl Drop for Folder {
-        fn drop(&mut self) {
-            // SAFETY: the stream is open, and is not used again.
-            unsafe { libc::closedir(self.0.as_ptr()) };
         }
     }
 
@@ -98,43 +93,37 @@ mod linux {
     const _: () = assert!(size_of::<Statx>() == 256 && std::mem::offset_of!(Statx, device) == 128);
 
     pub(super) fn status(path: &Path) -> io::Result<Status> {
-        status_at(libc::AT_FDCWD, &CString::new(path.as_os_str().as_bytes())?)
+        let name = CString::new(path.as_os_str().as_bytes())?;
+        statx(libc::AT_FDCWD, &name).unwrap_or_else(|| stat(path))
     }
 
-    fn status_at(folder: c_int, name: &CStr) -> io::Result<Status> {
+    /// `None` under an old kernel or an old seccomp profile, which lack the call.
+    fn statx(folder: RawFd, name: &CStr) -> Option<io::Result<Status>> {
         // Answer from the cache: a plain `stat` waits for ever on a hung NFS or FUSE mount.
         const DONT_SYNC: c_long = 0x4000;
         const TYPE_AND_INODE: c_long = 0x101;
         let mut answer = MaybeUninit::<Statx>::uninit();
         let (at, out) = (c_long::from(folder), answer.as_mut_ptr());
         // SAFETY: the name is a C string, and the buffer has the size of the kernel's struct.
-        let failed = unsafe {
-            libc::syscall(libc::SYS_statx, at, name.as_ptr(), DONT_SYNC, TYPE_AND_INODE, out) != 0
+        let outcome = unsafe {
+            libc::syscall(libc::SYS_statx, at, name.as_ptr(), DONT_SYNC, TYPE_AND_INODE, out)
         };
-        if failed {
-            let error = io::Error::last_os_error();
-            // Old kernels and old seccomp profiles know no `statx`.
-            let is_unknown = matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM));
-            return if is_unknown { plain_status_at(folder, name) } else { Err(error) };
+        match Errno::result(outcome) {
+            Ok(_) => {}
+            Err(Errno::ENOSYS | Errno::EPERM) => return None,
+            Err(errno) => return Some(Err(errno.into())),
         }
         // SAFETY: on success the kernel fills the whole struct.
         let Statx { mode, inode, device, file_system, .. } = unsafe { answer.assume_init() };
         let kind = kind(mode.into(), device.into());
-        Ok(Status { kind, file_system: file_system.into(), inode })
+        Some(Ok(Status { kind, file_system: file_system.into(), inode }))
     }
 
-    fn plain_status_at(folder: c_int, name: &CStr) -> io::Result<Status> {
-        let mut answer = MaybeUninit::<libc::stat64>::uninit();
-        // SAFETY: the name is a C string, and on success the buffer is filled.
-        let answer = unsafe {
-            if libc::fstatat64(folder, name.as_ptr(), answer.as_mut_ptr(), 0) != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            answer.assume_init()
-        };
+    fn stat(path: &Path) -> io::Result<Status> {
+        let file = path.metadata()?;
         let split = |number| (libc::major(number), libc::minor(number));
-        let kind = kind(answer.st_mode, split(answer.st_rdev));
-        Ok(Status { kind, file_system: split(answer.st_dev), inode: answer.st_ino })
+        let kind = kind(file.mode(), split(file.rdev()));
+        Ok(Status { kind, file_system: split(file.dev()), inode: file.ino() })
     }
 
     fn kind(mode: u32, device: super::DeviceNumber) -> Kind {

@@ -1,7 +1,5 @@
 //! The system calls behind a claim, a query and a lock, and what their errors mean.
 
-#![allow(unsafe_code)]
-
 #[cfg(target_os = "linux")]
 pub(super) use linux::*;
 #[cfg(not(target_os = "linux"))]
@@ -11,12 +9,14 @@ pub(super) use unsupported::*;
 mod linux {
     use std::fs::{File, Permissions};
     use std::io;
-    use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+    use std::os::fd::{AsFd, BorrowedFd};
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
     use std::path::Path;
 
     use accel_device_sys::tpu::Chip;
     use accel_device_sys::vfio::Group;
+    use nix::errno::Errno;
+    use nix::fcntl::{FcntlArg, fcntl};
 
     use crate::tpu::PageTable;
     use crate::tpu::model::Interface;
@@ -95,16 +95,15 @@ mod linux {
 
     /// Takes or gives up the write lock of the open file description, without waiting.
     pub(in crate::tpu) fn set_lock(file: &File, locked: bool) -> Result<(), Refused> {
-        // SAFETY: the struct holds only integers, and zeros ask for the whole file.
-        let mut request: libc::flock = unsafe { std::mem::zeroed() };
-        request.l_type = if locked { libc::F_WRLCK } else { libc::F_UNLCK } as _;
-        // SAFETY: the descriptor is open, and this command reads one `flock`.
-        if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &request) } == 0 {
-            return Ok(());
+        let l_type = if locked { libc::F_WRLCK } else { libc::F_UNLCK } as _;
+        let whole_file = libc::flock { l_type, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+        match fcntl(file, FcntlArg::F_OFD_SETLK(&whole_file)) {
+            Ok(_) => Ok(()),
+            Err(errno @ (Errno::EAGAIN | Errno::EACCES)) => {
+                Err(Refused(Refusal::Held, errno.into()))
+            }
+            Err(errno) => Err(Refused(Refusal::Other, errno.into())),
         }
-        let error = io::Error::last_os_error();
-        let is_held = matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES));
-        Err(Refused(if is_held { Refusal::Held } else { Refusal::Other }, error))
     }
 }
 
