@@ -98,7 +98,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Our own sources wrap our own errors, which come out as they went in.
+    /// Unwraps an `Error` that one of this crate's sources wrapped in an `io::Error`.
     pub(crate) fn from_source(error: io::Error) -> Self {
         error.downcast().unwrap_or_else(Self::Source)
     }

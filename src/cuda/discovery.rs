@@ -30,7 +30,7 @@ pub(super) fn inspect(machine: &Machine) -> Vec<Finding> {
     with_library(machine, look).findings
 }
 
-/// Loads the driver for `look`, and explains whichever of the two fails.
+/// Loads the driver library and passes it to `look`. A failure of either becomes findings.
 fn with_library(
     machine: &Machine,
     look: impl FnOnce(&'static Library, &Path) -> Result<Survey, Failure>,
@@ -59,7 +59,7 @@ fn with_library(
     survey
 }
 
-/// The file says more than the name: a stub's folder, or a driver's version.
+/// The library's real path, which shows a stub's folder or a driver's version.
 fn file_of(library: &Library) -> Option<PathBuf> {
     library.path()?.canonicalize().ok()
 }

@@ -47,22 +47,22 @@ pub(super) fn switches(machine: &Machine) -> usize {
 }
 
 /// A GPU as the kernel module describes it.
-pub(super) struct Described {
+pub(super) struct ModuleGpu {
     pub(super) model: String,
     pub(super) uuid: Option<String>,
     /// Its number is the module's own, unrelated to the CUDA ordinal.
     pub(super) node: String,
 }
 
-pub(super) fn described(machine: &Machine) -> Vec<Described> {
+pub(super) fn module_gpus(machine: &Machine) -> Vec<ModuleGpu> {
     let addresses = machine.list(MODULE_GPUS).unwrap_or_default();
     addresses.iter().filter_map(|address| describe(Function { machine, address })).collect()
 }
 
-pub(super) fn describe(Function { machine, address }: Function<'_>) -> Option<Described> {
+pub(super) fn describe(Function { machine, address }: Function<'_>) -> Option<ModuleGpu> {
     let information = machine.read(format!("{MODULE_GPUS}/{address}/information"))?;
     let get = |key| information.lines().find_map(|line| field(line, key));
-    Some(Described {
+    Some(ModuleGpu {
         model: get("Model").unwrap_or_default().to_owned(),
         uuid: get("GPU UUID").map(str::to_owned),
         node: format!("/dev/nvidia{}", get("Device Minor")?.parse::<u32>().ok()?),

@@ -7,16 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::driver::Gpu;
-use super::hardware::Described;
+use super::hardware::ModuleGpu;
 use super::nvml::{Client, LazyNvml, Usage};
 use crate::holders::{File, Scan, Search, Sessions};
 use crate::os::machine::Machine;
 use crate::{ByteSize, Device, Hold, Holder, Holders, Occupancy};
 
-/// The driver's own bookkeeping stays under this, and the smallest CUDA context does not.
-const UNREMARKABLE_BYTES: u64 = 64 << 20;
+/// The driver's own use of an idle GPU is below this, and the smallest CUDA context is above it.
+const DRIVER_OVERHEAD_BYTES: u64 = 64 << 20;
 
-/// How the names of programs begin that watch or serve a GPU, and run no job on it.
+/// Name prefixes of monitors, daemons and desktops, which open a GPU and run no job on it.
 const MONITORS: &[&str] = &[
     "nvidia-",
     "nv-",
@@ -34,7 +34,7 @@ const MONITORS: &[&str] = &[
 
 pub(super) struct GpuSearch {
     nodes: Vec<File>,
-    /// The UUID to ask NVML about, or why it is not to be asked.
+    /// The UUID to ask NVML about, or the reason why NVML cannot be asked.
     uuid: Result<String, &'static str>,
 }
 
@@ -69,30 +69,32 @@ impl GpuSearch {
     pub(super) fn new(device: &Device, gpu: &Gpu) -> Self {
         let nodes =
             device.paths().iter().filter_map(|path| File::find(device.machine(), path).ok());
-        let uuid = match gpu.driver.origin().is_forked() {
-            true => Err("this process was forked after its parent started CUDA"),
-            false => device.uuid().map(str::to_owned).ok_or("the GPU has no UUID"),
+        let uuid = if gpu.driver.origin().is_forked() {
+            Err("this process was forked after its parent started CUDA")
+        } else {
+            device.uuid().map(str::to_owned).ok_or("the GPU has no UUID")
         };
         Self { nodes: nodes.collect(), uuid }
     }
 
-    /// For a GPU that only the kernel module has told of.
-    pub(super) fn of_node(machine: &Machine, gpu: &Described) -> Self {
+    /// For a GPU that is known only from `/proc/driver/nvidia`.
+    pub(super) fn of_node(machine: &Machine, gpu: &ModuleGpu) -> Self {
         let nodes = File::find(machine, &gpu.node).into_iter().collect();
         Self { nodes, uuid: gpu.uuid.clone().ok_or("the GPU has no UUID") }
     }
 
-    /// With no word from NVML, it is free only if nobody at all could have memory on it.
+    /// Without NVML, the GPU is free only if no process that has its node open could run a job.
     fn judge_by_openers(&self, holders: Holders, scan: &Scan<'_>) -> Holders {
         let may_compute =
             |it: &Holder| !is_harmless(it, scan) && !it.holds.contains(&Hold::Graphics);
         if holders.processes.iter().any(may_compute) || self.nodes.is_empty() {
             return holders;
         }
-        // From a container, a neighbour's job leaves no descriptor to see.
-        holders.settle(scan, None).unknown_unless(scan.has_host_pids())
+        // A container cannot see the descriptors of another container's job.
+        holders.decide(scan, None).unknown_unless(scan.has_host_pids())
     }
 
+    /// Joins NVML's list of processes with `holders`, the processes that have the node open.
     fn join(
         &self,
         mut holders: Holders,
@@ -104,7 +106,7 @@ impl GpuSearch {
         // By pid, since a process that both computes and draws has its memory in both lists.
         let mut explained = BTreeMap::new();
         for &Client { pid, hold, bytes } in &usage.clients {
-            // In a container the number may be the host's, and belong to a stranger here.
+            // In a container NVML may give the host's pid, which is another process here.
             let is_trusted = has_host_pids || holders.has(pid);
             if let Some(holder) = is_trusted.then(|| holders.add(scan, pid, hold)).flatten() {
                 holder.counts |= hold == Hold::Compute;
@@ -125,15 +127,16 @@ impl GpuSearch {
         holders.used_memory_bytes = usage.used_bytes;
         let explained: Option<u64> = explained.into_values().sum();
         let is_computing = usage.clients.iter().any(|client| client.hold == Hold::Compute);
-        let is_empty = usage.used_bytes.is_some_and(|used| used <= UNREMARKABLE_BYTES);
+        let is_empty = usage.used_bytes.is_some_and(|used| used <= DRIVER_OVERHEAD_BYTES);
         if !is_computing && !is_empty && usage.used_bytes.and(explained).is_none() {
             // A dead job's workers keep its memory, and are in no list.
             holders.notes.push("NVML lists no job, but cannot account for the memory".to_owned());
             return self.judge_by_openers(holders, scan);
         }
-        let stray = usage.used_bytes.zip(explained).map(|(used, sum)| used.saturating_sub(sum));
-        let stray = stray.filter(|&bytes| bytes > UNREMARKABLE_BYTES);
-        if let Some(bytes) = stray {
+        let unattributed =
+            usage.used_bytes.zip(explained).map(|(used, sum)| used.saturating_sub(sum));
+        let unattributed = unattributed.filter(|&bytes| bytes > DRIVER_OVERHEAD_BYTES);
+        if let Some(bytes) = unattributed {
             holders.notes.push(format!("{} is in use by no running process", ByteSize(bytes)));
             for pid in orphans(&holders.processes, &nvml.all_clients(scan.machine()), scan) {
                 if let Some(orphan) = holders.add(scan, pid, Hold::Orphan) {
@@ -142,11 +145,11 @@ impl GpuSearch {
             }
         }
 
-        if stray.is_none() || is_computing {
-            return holders.settle(scan, Some(is_computing));
+        if unattributed.is_none() || is_computing {
+            return holders.decide(scan, Some(is_computing));
         }
         // Somebody keeps that memory, so the GPU is not free even if we cannot say who.
-        let holders = holders.settle(scan, Some(true));
+        let holders = holders.decide(scan, Some(true));
         let has_orphans = holders.processes.iter().any(Holder::counts);
         if has_orphans { holders } else { Holders { state: Occupancy::Unknown, ..holders } }
     }
@@ -154,10 +157,11 @@ impl GpuSearch {
 
 /// The openers that a dead job left behind, and their own children.
 ///
-/// A job opens the nodes of GPUs that it does not use, so those `at_work` on any GPU are spared.
-fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTreeSet<u32> {
+/// A job opens the nodes of GPUs that it does not use, so pids that are `active` on any GPU are
+/// never orphans.
+fn orphans(openers: &[Holder], active: &BTreeSet<u32>, scan: &Scan<'_>) -> BTreeSet<u32> {
     let is_listed = |it: &Holder| {
-        at_work.contains(&it.pid())
+        active.contains(&it.pid())
             || it.holds.iter().any(|it| matches!(it, Hold::Compute | Hold::Graphics))
     };
     let suspects = || openers.iter().filter(|it| !is_listed(it) && !is_harmless(it, scan));
@@ -167,8 +171,9 @@ fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTre
         if stat.session == suspect.pid() || openers.iter().any(|it| it.pid() == stat.parent) {
             return false;
         }
-        let is_foster = |pid| scan.describe(pid).is_some_and(|it| it.stat.session != stat.session);
-        stat.is_bare_fork || is_foster(stat.parent)
+        let is_in_other_session =
+            |pid| scan.describe(pid).is_some_and(|it| it.stat.session != stat.session);
+        stat.is_bare_fork || is_in_other_session(stat.parent)
     };
     let mut orphans: BTreeSet<_> =
         suspects().filter(has_lost_its_parent).map(Holder::pid).collect();
@@ -180,7 +185,7 @@ fn orphans(openers: &[Holder], at_work: &BTreeSet<u32>, scan: &Scan<'_>) -> BTre
     orphans
 }
 
-/// This process opened the node just by listing the GPUs.
+/// Whether `opener` is a monitor, or is this process, which opens the node just by listing GPUs.
 fn is_harmless(opener: &Holder, scan: &Scan<'_>) -> bool {
     Some(opener.pid()) == scan.own_pid() || is_monitor(opener)
 }

@@ -52,7 +52,7 @@ pub(super) fn nvml_candidates(machine: &Machine) -> Result<Vec<PathBuf>, String>
         return Ok(vec![path]);
     }
     if chosen(machine).is_some() {
-        // The machine's NVML would speak of other GPUs than those of a simulated driver.
+        // The machine's NVML would describe the real GPUs, and not those of a simulated driver.
         return Err(format!("the CUDA library was chosen, and {NVML_VARIABLE} is not set"));
     }
     Ok(installed(machine, NVML_NAME).into_iter().map(|candidate| candidate.path).collect())

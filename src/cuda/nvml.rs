@@ -29,7 +29,7 @@ pub(super) struct Client {
     pub(super) bytes: Option<u64>,
 }
 
-/// NVML, started by the first question and shut down on drop, so that it keeps no GPU open.
+/// NVML, started by the first query and shut down on drop, so that it keeps no GPU open.
 #[derive(Default)]
 pub(super) struct LazyNvml {
     started: OnceCell<Result<Library, String>>,
@@ -38,7 +38,7 @@ pub(super) struct LazyNvml {
 impl LazyNvml {
     /// The pids that it lists on any of the machine's GPUs, visible to this process or not.
     pub(super) fn all_clients(&self, machine: &Machine) -> BTreeSet<u32> {
-        let gpus = hardware::described(machine).into_iter();
+        let gpus = hardware::module_gpus(machine).into_iter();
         let usages = gpus.filter_map(|gpu| self.usage(machine, &gpu.uuid?).ok());
         usages.flat_map(|usage| usage.clients).map(|client| client.pid).collect()
     }
@@ -106,7 +106,7 @@ fn clients(
     const MOST: c_uint = 1 << 16;
     let mut room = 32;
     loop {
-        // Twice what NVML is told, since some drivers have written larger entries than declared.
+        // The buffer is twice its stated size: some drivers write larger entries than declared.
         let mut buffer = vec![nvmlProcessInfo_v2_t::default(); 2 * room as usize];
         let mut count = room;
         match list(&mut count, buffer.as_mut_ptr()) {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::finding::Code;
 use crate::{Device, Finding, PlatformKind, Severity};
 
-/// Everything that one look at a platform found.
+/// The devices of a platform, and the findings about it.
 #[derive(Clone, Debug)]
 pub struct Survey {
     pub(crate) devices: Vec<Device>,
@@ -23,7 +23,7 @@ impl Survey {
     }
 
     /// Whether the platform can be used. TPU chips that are all dead, not ready or forbidden make
-    /// it unusable, though each is still offered for a claim to try.
+    /// it unusable, though each is still listed, and a claim may still succeed.
     pub fn status(&self) -> PlatformStatus {
         let has_error = self.findings.iter().any(|finding| finding.severity() == Severity::Error);
         if !has_error && self.devices.iter().any(Device::is_usable) {
@@ -40,7 +40,7 @@ impl Survey {
         &self.devices
     }
 
-    /// What is worth knowing, root cause first.
+    /// The findings, root cause first.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }
@@ -54,7 +54,7 @@ pub enum PlatformStatus {
     Ready,
     /// The machine has no such hardware, and nothing is wrong.
     Absent,
-    /// Something stands in the way.
+    /// A fault or a setting leaves no device to use.
     Unusable,
 }
 

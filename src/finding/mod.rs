@@ -14,7 +14,7 @@ use crate::DeviceId;
 pub enum Severity {
     /// Nothing is wrong.
     Info,
-    /// It may be meant, or it spares the other devices.
+    /// It may be intended, or other devices are still usable.
     Warning,
     /// Something must be put right.
     Error,
@@ -67,12 +67,12 @@ impl Finding {
         self.device
     }
 
-    /// What holds, in one line.
+    /// What was found, in one line.
     pub fn summary(&self) -> &str {
         &self.summary
     }
 
-    /// What was seen that shows it.
+    /// The observations that support it.
     pub fn evidence(&self) -> &[String] {
         &self.evidence
     }

@@ -1,4 +1,4 @@
-//! The container, pod or job that a cgroup's path gives away.
+//! The container, pod or job that a cgroup's path names.
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Workload {

@@ -1,4 +1,4 @@
-//! Knowing a file again, under whatever name a process has it.
+//! The identity of a file, whichever path a process opened it by.
 
 use std::io;
 use std::path::Path;
@@ -34,7 +34,7 @@ pub(crate) struct File {
     /// How `maps` and `locks` may spell it. On overlayfs and Btrfs they give the mount's number,
     /// and `stat` gives another.
     inodes: Vec<(DeviceNumber, u64)>,
-    /// It is in a container's own image. A volume or a device is shared with those outside.
+    /// The file is in a container's own image, so no outside process can open it.
     pub(super) is_private: bool,
 }
 

@@ -1,4 +1,4 @@
-//! One process, and how it holds.
+//! One process, and how it holds a device, file or lock.
 
 use std::fmt;
 use std::time::Duration;
@@ -89,7 +89,7 @@ impl Holder {
         self.process.age
     }
 
-    /// How it holds. There is at least one way.
+    /// How it holds the device, file or lock. There is at least one way.
     pub fn holds(&self) -> &[Hold] {
         &self.holds
     }

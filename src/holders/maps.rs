@@ -6,14 +6,14 @@ use crate::os::file::DeviceNumber;
 pub(super) struct Mapping<'a> {
     range: &'a str,
     pub(super) is_shared: bool,
-    /// That of the node, for a device, and not the device's own number.
+    /// For a device, the file system that its node is on, and not the device's own number.
     pub(super) file_system: DeviceNumber,
     pub(super) inode: u64,
     pub(super) path: &'a str,
 }
 
 impl<'a> Mapping<'a> {
-    /// `None` for memory that no file is behind.
+    /// `None` for an anonymous mapping.
     pub(super) fn parse(line: &'a str) -> Option<Self> {
         let mut fields = line.splitn(6, ' ');
         let (range, permissions) = (fields.next()?, fields.next()?);

@@ -3,9 +3,9 @@
 //! One [`Scan`] of `/proc` records every sighting of some [`File`]s. A platform's [`Search`] then
 //! decides which sightings hold its device, adds what its driver reports, and returns [`Holders`].
 
-mod blame;
 mod cgroup;
 mod file;
+mod held;
 mod holder;
 mod locks;
 mod maps;
@@ -88,13 +88,15 @@ impl Holders {
     fn of_file(scan: &Scan<'_>, file: &File, counts: fn(&Holder) -> bool) -> Self {
         let mut holders = scan.holders(|seen| seen.object == file.object);
         for pid in scan.locks(file).into_iter().flatten().filter_map(|lock| lock.pid) {
-            // A lock taken with `flock` outlives its taker, whose pid may be in new hands.
+            // An `flock` lock can outlive the process that took it, and that pid may be reused.
             if scan.is_unreadable(pid) || holders.has(pid) {
                 holders.add(scan, pid, Hold::Lock);
             }
         }
-        holders.processes.iter_mut().for_each(|holder| holder.counts = counts(holder));
-        holders.settle(scan, None).unknown_unless(scan.sees_all_users_of(file))
+        for holder in &mut holders.processes {
+            holder.counts = counts(holder);
+        }
+        holders.decide(scan, None).unknown_unless(scan.sees_all_users_of(file))
     }
 
     pub(crate) fn has(&self, pid: u32) -> bool {
@@ -117,8 +119,8 @@ impl Holders {
         Some(holder)
     }
 
-    /// Sets the state from the holders, and from a driver's word on whether it is in use.
-    pub(crate) fn settle(mut self, scan: &Scan<'_>, in_use: Option<bool>) -> Self {
+    /// Sets the state from the holders, and from whether the driver reports it `in_use`.
+    pub(crate) fn decide(mut self, scan: &Scan<'_>, in_use: Option<bool>) -> Self {
         let is_held = self.processes.iter().any(Holder::counts);
         self.state = match in_use {
             _ if is_held => Occupancy::Busy,
@@ -133,9 +135,9 @@ impl Holders {
         self
     }
 
-    /// Takes back a verdict of free, unless nobody can hold it from out of sight.
-    pub(crate) fn unknown_unless(mut self, is_in_sight: bool) -> Self {
-        if self.state == Occupancy::Free && !is_in_sight {
+    /// Turns `Free` into `Unknown`, unless every possible holder was visible to the scan.
+    pub(crate) fn unknown_unless(mut self, is_fully_visible: bool) -> Self {
+        if self.state == Occupancy::Free && !is_fully_visible {
             self.state = Occupancy::Unknown;
         }
         self

@@ -27,12 +27,13 @@ impl Process {
         let folder = machine.path(format!("/proc/{pid}"));
         let stat = Stat::read(&folder)?;
         // A main thread that has exited has lost its command line and its cgroup.
-        let live = match stat.has_exited {
-            false => folder,
-            true => numbered(&folder.join("task"))
+        let live = if stat.has_exited {
+            numbered(&folder.join("task"))
                 .into_iter()
                 .map(|thread| folder.join(format!("task/{thread}")))
-                .find(|thread| Stat::read(thread).is_some_and(|stat| !stat.has_exited))?,
+                .find(|thread| Stat::read(thread).is_some_and(|stat| !stat.has_exited))?
+        } else {
+            folder
         };
         let read = |name| text(&live.join(name)).unwrap_or_default();
         let uid = read("status").lines().find_map(|line| first_word(field(line, "Uid")?));

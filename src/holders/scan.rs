@@ -41,7 +41,7 @@ pub(crate) struct Scan<'a> {
     lists_everyone: bool,
 }
 
-/// A process that may not be looked into.
+/// This user may not read the process's folder in `/proc`.
 struct Denied;
 
 impl<'a> Scan<'a> {
@@ -69,12 +69,12 @@ impl<'a> Scan<'a> {
         scan
     }
 
-    /// Goes by thread, since one may have its own descriptors, or outlive the main thread.
+    /// Searches each thread, since one may have its own descriptors or outlive the main thread.
     fn search(&mut self, pid: u32, buffer: &mut Vec<u8>) -> Result<(), Denied> {
         let folder = self.proc.join(pid.to_string());
         let threads = numbered(&folder.join("task"));
         if threads.is_empty() {
-            // It has gone, unless `hidepid=1` shows its folder and nothing in it.
+            // The process has exited, unless `hidepid=1` shows its folder and nothing in it.
             let hidden = folder.join("task").read_dir().is_err_and(|error| is_denial(&error));
             return if hidden { Err(Denied) } else { Ok(()) };
         }
@@ -117,7 +117,8 @@ impl<'a> Scan<'a> {
                 {
                     Object::VfioDevice(None)
                 }
-                // The refusal may be just that of one file's own file system.
+                // One file's own file system may refuse. The process is unreadable only if
+                // reading the link is refused too.
                 Err(error) if is_denial(&error) && target().is_err_and(|why| is_denial(&why)) => {
                     return Err(Denied);
                 }
@@ -168,12 +169,14 @@ impl<'a> Scan<'a> {
         if path == VFIO_DEVICE {
             return self.wants_vfio_devices.then_some(Object::VfioDevice(None));
         }
-        // What is left is another node of a wanted device. Libraries are not worth a look.
+        // The mapping may still be of another node of a wanted device. A private mapping outside
+        // `/dev`, such as a library's, is not worth a `statx`.
         let is_device = |file: &&File| matches!(file.object, Object::Character(_));
         if !(is_shared || path.contains("/dev/")) || !self.files.iter().any(is_device) {
             return None;
         }
-        // Only root may follow the link. Others go by name, but not where a mount could hang.
+        // Only root may follow the link. Other users look the path up, but only under `/dev`,
+        // since another mount could hang.
         let by_name = || {
             let name = path.strip_prefix("/dev/")?;
             file::status(&thread.join("root/dev").join(name)).ok().filter(|it| it.inode == inode)
@@ -246,7 +249,7 @@ impl<'a> Scan<'a> {
         file.is_private || self.has_host_pids()
     }
 
-    /// Where a holder could be that was not found.
+    /// Notes on the processes that the scan could not search.
     pub(crate) fn blind_spots(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if let count @ 1.. = self.unreadable.len() {
@@ -266,7 +269,7 @@ fn is_denial(error: &std::io::Error) -> bool {
     error.kind() == ErrorKind::PermissionDenied
 }
 
-/// Reads a descriptor's `fdinfo`. One opened with `O_PATH` never reached the file, so is none.
+/// Reads a descriptor's `fdinfo`. One opened with `O_PATH` holds nothing, and gives `None`.
 fn descriptor(pid: u32, mut object: Object, info: &str) -> Option<Sighting> {
     const ACCESS_MODE: u32 = 0o3;
     const O_PATH: u32 = 0o1000_0000;

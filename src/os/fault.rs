@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-/// What became of another process when it called one of NVIDIA's libraries.
+/// What happened to another process when it called one of NVIDIA's libraries.
 ///
 /// No process can recover from a driver that hangs or crashes in it. A program that must survive
 /// one tries the driver in a child that it execs, as `devices` does, and hands a bad outcome to
@@ -11,9 +11,9 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DriverFault {
-    /// It had no answer after this long.
+    /// The call had not returned after this long.
     TimedOut(Duration),
-    /// It died, in the way that the text tells, such as `signal: 11 (SIGSEGV)`.
+    /// The process died. The text says how, such as `signal: 11 (SIGSEGV)`.
     Crashed(String),
 }
 

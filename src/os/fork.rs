@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::append_list::AppendList;
 use crate::{Error, Result};
 
-/// Rises with each fork between this process and the first that asked.
+/// How many forks lie between this process and the first ancestor that made an [`Origin`].
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// The process in which something was made.
@@ -40,7 +40,7 @@ pub(crate) struct PerProcess<T>(AppendList<Generation<T>>);
 
 struct Generation<T> {
     origin: Origin,
-    /// Not parking_lot's, whose waiters go through a table that the parent may have had locked.
+    /// A `std` mutex, because parking_lot has a global table that the parent may have left locked.
     value: Mutex<T>,
 }
 
@@ -76,7 +76,7 @@ fn watch_for_forks() {
 #[cfg(not(unix))]
 fn watch_for_forks() {}
 
-/// Whether `body` returns true in a forked child, where a dead lock ends in an alarm.
+/// Whether `body` returns true in a forked child, where an alarm ends a deadlock.
 #[cfg(all(test, unix))]
 pub(crate) fn holds_in_child(body: impl FnOnce() -> bool) -> bool {
     // SAFETY: the child runs only `body`, and glibc keeps its allocator usable there.

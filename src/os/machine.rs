@@ -56,7 +56,7 @@ impl Machine {
         Some(fs::read_link(self.path(link)).ok()?.file_name()?.to_str()?.to_owned())
     }
 
-    /// Whether Docker, Podman, Apptainer or Kubernetes has left its mark.
+    /// Whether this process runs under Docker, Podman, Apptainer or Kubernetes.
     pub(crate) fn is_container(&self) -> bool {
         ["/.dockerenv", "/run/.containerenv", "/.singularity.d"].iter().any(|it| self.exists(it))
             || self.environment.get("KUBERNETES_SERVICE_HOST").is_some()

@@ -24,7 +24,7 @@ impl Bus {
         self.functions.is_ok()
     }
 
-    /// Evidence that the bus does not show `what`, honest about a bus that could not be read.
+    /// A line of evidence: that the bus has no `what`, or that it could not be read.
     pub(crate) fn lacks(&self, what: &str) -> String {
         match &self.functions {
             Ok(functions) => format!("{DEVICES} has no {what} ({} devices)", functions.len()),

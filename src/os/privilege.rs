@@ -1,4 +1,4 @@
-//! Whether the environment comes from someone with fewer rights than this process.
+//! Whether this process has more privileges than the user who set its environment.
 
 #![allow(unsafe_code)]
 

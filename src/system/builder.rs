@@ -65,14 +65,14 @@ impl SystemBuilder {
         self
     }
 
-    /// Never loads the CUDA driver, which has failed another process. CUDA is then unavailable,
+    /// Never loads the CUDA driver, which has hung or crashed another process. CUDA is then unavailable,
     /// with the finding `cuda.init-timeout` or `cuda.init-crashed`.
     pub fn cuda_fault(mut self, fault: DriverFault) -> Self {
         self.machine.cuda_fault = Some(fault);
         self
     }
 
-    /// Never loads NVML, which has failed another process. The GPUs stay usable, with a warning,
+    /// Never loads NVML, which has hung or crashed another process. The GPUs stay usable, with a warning,
     /// and their holders are known by their descriptors alone.
     pub fn nvml_fault(mut self, fault: DriverFault) -> Self {
         self.machine.nvml_fault = Some(fault);

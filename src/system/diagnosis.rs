@@ -1,4 +1,4 @@
-//! Every finding that holds on a machine, with or without starting the CUDA driver.
+//! All findings about a machine, with or without starting the CUDA driver.
 
 use super::platform::backends;
 use crate::device::PlatformBackend;

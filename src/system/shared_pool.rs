@@ -22,7 +22,7 @@ struct Shared {
 }
 
 impl Device {
-    /// The device's pool that the whole process shares, and that lasts as long.
+    /// The pool that the whole process shares on this device. It lasts until the process exits.
     ///
     /// The first call sets it up, with a CUDA context on a GPU, from three variables:
     ///
@@ -74,7 +74,7 @@ impl Device {
 }
 
 fn parse_limit(text: &str, memory: Option<u64>) -> Result<u64, String> {
-    // Less than any GPU's page, and more likely a share or a size that lacks its unit.
+    // A limit below one GPU page is probably a share or a size that lacks its unit.
     const SMALLEST: ByteSize = ByteSize(2 << 20);
 
     let limit = match text.strip_suffix('%') {

@@ -40,9 +40,12 @@ pub(super) fn find(machine: &Machine) -> Vec<Chip<'_>> {
 
     // libtpu counts only chips that have nodes, and sorts those as text: group 10 comes before
     // group 8. GKE numbers 7x chips by NUMA node, then by slot, which is the order they are in.
-    chips.sort_by_cached_key(|chip| match chip.model.spans_functions() {
-        true => (chip.fault.is_some(), chip.function.numa_node(), None),
-        false => (chip.fault.is_some(), None, chip.nodes.first().cloned()),
+    chips.sort_by_cached_key(|chip| {
+        if chip.model.spans_functions() {
+            (chip.fault.is_some(), chip.function.numa_node(), None)
+        } else {
+            (chip.fault.is_some(), None, chip.nodes.first().cloned())
+        }
     });
     chips
 }

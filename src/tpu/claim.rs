@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use super::TpuInfo;
 use super::os::Node;
-use super::refusal::{ClaimError, Refusal, Refused, persist};
+use super::refusal::{ClaimError, Refusal, Refused, retry_until};
 use crate::os::fork::{Origin, PerProcess};
 use crate::{Device, Error, Result};
 
-/// The nodes that this process has claimed. The accel driver would let it in a second time.
+/// The nodes that this process has claimed. The accel driver lets one process open a node twice.
 static CLAIMED: PerProcess<BTreeSet<PathBuf>> = PerProcess::new();
 
 /// The exclusive use of some TPU chips, until it is dropped.
@@ -76,15 +76,17 @@ impl Claim {
         }
         wanted.sort_by_key(Wanted::real_path);
         wanted.dedup_by_key(|node| node.real_path());
-        // Whatever is likely to fail goes first, so that a doomed try disturbs no other chip.
+        // Chips that look busy go first, so that an attempt that fails resets no other chip.
         wanted.sort_by_cached_key(|node| node.info.is_in_use(node.device.machine()) != Some(true));
 
-        persist(deadline, || Self::attempt(&mut wanted)).map_err(|Refused(refusal, os_error)| {
-            let Wanted { device, path, .. } = wanted[0];
-            let holders = (refusal == Refusal::Held).then(|| device.holders());
-            let (device, path) = (Some(device.id()), path.to_owned());
-            Error::Claim(Box::new(ClaimError { refusal, device, path, os_error, holders }))
-        })
+        retry_until(deadline, || Self::attempt(&mut wanted)).map_err(
+            |Refused(refusal, os_error)| {
+                let Wanted { device, path, .. } = wanted[0];
+                let holders = (refusal == Refusal::Held).then(|| device.holders());
+                let (device, path) = (Some(device.id()), path.to_owned());
+                Error::Claim(Box::new(ClaimError { refusal, device, path, os_error, holders }))
+            },
+        )
     }
 
     /// On failure, the node that failed has been moved to the front.

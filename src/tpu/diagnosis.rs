@@ -19,33 +19,37 @@ pub(super) fn diagnose(machine: &Machine, survey: Survey) -> Vec<Finding> {
     let mut holders = find_all(machine, &searches);
     let lock = holders.pop().expect("each search has its answer");
 
-    let held = devices.iter().zip(&holders).filter(|(_, holders)| holders.shuts_us_out());
+    let held = devices.iter().zip(&holders).filter(|(_, holders)| holders.is_held_by_others());
     findings.extend(held.map(|(chip, holders)| busy(chip, holders)));
-    grade(&devices, &mut findings);
+    set_severities(&devices, &mut findings);
 
-    // With no chip, the lock stands in the way only of compiling for one.
+    // Without a chip the lock blocks only ahead-of-time compilation, so its findings are info.
     let matters = !devices.is_empty() && takes_lock(&machine.environment);
-    let of_the_lock = lock_held(&lock).into_iter().chain(lock_file_denied(machine, &lock));
-    findings
-        .extend(of_the_lock.map(|it| if matters { it } else { it.with_severity(Severity::Info) }));
+    let lock_findings = lock_held(&lock).into_iter().chain(lock_file_denied(machine, &lock));
+    findings.extend(
+        lock_findings.map(|it| if matters { it } else { it.with_severity(Severity::Info) }),
+    );
     findings
 }
 
-/// Makes each chip's fault a warning if it spares another chip, and an error otherwise.
-pub(super) fn grade(chips: &[Device], findings: &mut Vec<Finding>) {
-    let is_spared = |chip: &Device| findings.iter().all(|it| it.device() != Some(chip.id()));
-    let severity = Severity::of_device_fault(chips.iter().any(is_spared));
+/// Makes each chip's fault a warning if some chip has no finding, and an error otherwise.
+pub(super) fn set_severities(chips: &[Device], findings: &mut Vec<Finding>) {
+    let has_no_finding = |chip: &Device| findings.iter().all(|it| it.device() != Some(chip.id()));
+    let severity = Severity::of_device_fault(chips.iter().any(has_no_finding));
     let is_fault = |it: &Finding| it.device().is_some() && it.severity() != Severity::Info;
     let grade = |it: Finding| if is_fault(&it) { it.with_severity(severity) } else { it };
     *findings = findings.drain(..).map(grade).collect();
 }
 
 /// Why a chip that has its nodes would still fail to open, holders aside.
-pub(super) fn ailments(chip: &Device) -> impl Iterator<Item = Finding> {
-    [unwell(chip), denied(chip)].into_iter().flatten().map(|it| it.with_device(chip.id()))
+pub(super) fn chip_findings(chip: &Device) -> impl Iterator<Item = Finding> {
+    [health_finding(chip), permission_finding(chip)]
+        .into_iter()
+        .flatten()
+        .map(|it| it.with_device(chip.id()))
 }
 
-fn unwell(chip: &Device) -> Option<Finding> {
+fn health_finding(chip: &Device) -> Option<Finding> {
     let (machine, info) = (chip.machine(), chip.tpu()?);
     let address = chip.pci_address()?;
     let says = |attribute, words: &[&str]| {
@@ -72,7 +76,7 @@ fn unwell(chip: &Device) -> Option<Finding> {
     Some(finding)
 }
 
-fn denied(chip: &Device) -> Option<Finding> {
+fn permission_finding(chip: &Device) -> Option<Finding> {
     chip.paths().iter().find_map(|node| {
         let (path, node) = (chip.machine().path(node), node.to_string_lossy());
         let denial = access::denial(&path)?;
@@ -94,16 +98,18 @@ fn denied(chip: &Device) -> Option<Finding> {
 
 fn busy(chip: &Device, holders: &Holders) -> Finding {
     let nodes: Vec<_> = chip.paths().iter().map(|node| node.to_string_lossy()).collect();
-    holders.blame(Code::TpuBusy, &nodes.join(" with "), &holders.culprits()).with_device(chip.id())
+    holders
+        .held_finding(Code::TpuBusy, &nodes.join(" with "), &holders.counted())
+        .with_device(chip.id())
 }
 
 fn lock_held(lock: &Holders) -> Option<Finding> {
-    let finding = lock.blame(Code::TpuLockHeld, "libtpu's lock", &lock.culprits());
+    let finding = lock.held_finding(Code::TpuLockHeld, "libtpu's lock", &lock.counted());
     let warning = format!("{LOCK_FILE} is locked, not stale: removing it frees no chip");
-    lock.shuts_us_out().then(|| finding.with_evidence([warning]))
+    lock.is_held_by_others().then(|| finding.with_evidence([warning]))
 }
 
-/// While the lock is held, the file's mode is the least of it, and removing it would do harm.
+/// Reports nothing while the lock is held, since removing the file would then do harm.
 fn lock_file_denied(machine: &Machine, lock: &Holders) -> Option<Finding> {
     let path = machine.path(LOCK_FILE);
     let denial = access::denial(&path).filter(|&denial| denial != Denial::Missing)?;

@@ -13,15 +13,15 @@ use crate::os::pci::Function;
 use crate::{Device, DeviceId, Finding, PlatformKind, Severity, Survey};
 
 pub(super) fn survey(machine: &Arc<Machine>) -> Survey {
-    survey_through(machine, Filter::read(&machine.environment))
+    survey_filtered(machine, Filter::read(&machine.environment))
 }
 
-/// Also those that a variable hides, and so under other ids.
+/// Includes the chips that a variable hides, so the ids may differ from a survey's.
 pub(super) fn all_chips(machine: &Arc<Machine>) -> Vec<Device> {
-    survey_through(machine, None).devices
+    survey_filtered(machine, None).devices
 }
 
-fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
+fn survey_filtered(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
     let chips = chip::find(machine);
     if chips.is_empty() {
         return Survey::without_devices(remote(machine).into_iter().chain([no_chip(machine)]));
@@ -36,7 +36,8 @@ fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
     }
 
     // A container sees every chip on the bus, and is often given only some of them on purpose.
-    let has_a_share = machine.is_container() && chips.iter().any(|(_, chip)| chip.fault.is_none());
+    let has_some_chips =
+        machine.is_container() && chips.iter().any(|(_, chip)| chip.fault.is_none());
     let mut devices = Vec::new();
     for (index, (chip_index, chip)) in (0..).zip(chips) {
         let Chip { model, function, functions, nodes, fault } = chip;
@@ -56,15 +57,15 @@ fn survey_through(machine: &Arc<Machine>, filter: Option<Filter>) -> Survey {
             Some(fault) => {
                 let is_withheld = fault.is(Code::TpuNodeMissing) && device.paths().is_empty();
                 let severity =
-                    if has_a_share && is_withheld { Severity::Info } else { Severity::Error };
+                    if has_some_chips && is_withheld { Severity::Info } else { Severity::Error };
                 findings.push(fault.with_device(id).with_severity(severity));
             }
-            // Such a chip is still offered: a claim has the last word, and its reset may revive it.
-            None => findings.extend(diagnosis::ailments(&device)),
+            // A chip that looks faulty is still listed as usable: the reset in a claim may fix it.
+            None => findings.extend(diagnosis::chip_findings(&device)),
         }
         devices.push(device);
     }
-    diagnosis::grade(&devices, &mut findings);
+    diagnosis::set_severities(&devices, &mut findings);
     Survey { devices, findings }
 }
 
@@ -103,13 +104,16 @@ impl Filter {
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let texts = self.value.split(',').map(str::trim).filter(|text| !text.is_empty());
-        texts.map(|text| match self.variable.ends_with("PATHS") {
-            true => Entry::Node(Path::new(text)),
-            false => Entry::Index(text.parse().ok()),
+        texts.map(|text| {
+            if self.variable.ends_with("PATHS") {
+                Entry::Node(Path::new(text))
+            } else {
+                Entry::Index(text.parse().ok())
+            }
         })
     }
 
-    /// Hiding some chips is routine. Hiding all, or naming one that is not there, is worth a word.
+    /// Warns if the variable hides every chip or names an absent one. Hiding some is routine.
     fn finding(&self, visible: &[(u32, Chip<'_>)], total: usize) -> Option<Finding> {
         let Self { variable, value } = self;
         let is_known = |entry| visible.iter().any(|(index, chip)| selects(entry, *index, chip));

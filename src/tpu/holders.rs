@@ -64,7 +64,7 @@ impl Search for ChipSearch {
         let machine = scan.machine();
         let mut holders = scan.holders(|seen| match &seen.object {
             Object::VfioDevice(Some(address)) => self.info.functions.contains(address),
-            // A reader takes a VFIO group, but only a writer owns an accel node.
+            // Any open holds a VFIO group, but only an open for writing holds an accel node.
             object => {
                 (seen.is_writable || self.is_vfio())
                     && self.nodes.iter().any(|node| node.object == *object)
@@ -83,7 +83,7 @@ impl Search for ChipSearch {
             holders.notes.push("it has no device node to search for".to_owned());
             return holders;
         }
-        holders.settle(scan, in_use)
+        holders.decide(scan, in_use)
     }
 }
 
@@ -96,7 +96,7 @@ fn add_candidates(scan: &Scan<'_>, holders: &mut Holders) {
 }
 
 impl TpuInfo {
-    /// The kernel's word on whether the chip is held, if it has one.
+    /// Whether sysfs reports the chip as held. `None` if it does not say.
     pub(super) fn is_in_use(&self, machine: &Machine) -> Option<bool> {
         let is_set = |text: String| text.parse::<u32>().ok().map(|count| count > 0);
         match self.model.interface {
@@ -166,7 +166,7 @@ impl Search for LockSearch {
         let Some(mut locks) = scan.locks(file) else {
             holders.notes.push("/proc/locks cannot be read".to_owned());
             let is_held = !holders.processes.is_empty();
-            return if is_held { holders.settle(scan, None) } else { holders };
+            return if is_held { holders.decide(scan, None) } else { holders };
         };
         locks.retain(|lock| lock.is_record);
         for pid in locks.iter().filter_map(|lock| lock.pid) {
@@ -175,6 +175,6 @@ impl Search for LockSearch {
         if locks.is_empty() && !scan.has_host_pids() {
             holders.notes.push("locks from outside this PID namespace cannot be seen".to_owned());
         }
-        holders.settle(scan, Some(!locks.is_empty())).unknown_unless(scan.sees_all_users_of(file))
+        holders.decide(scan, Some(!locks.is_empty())).unknown_unless(scan.sees_all_users_of(file))
     }
 }

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use super::holders::LockSearch;
 use super::os;
-use super::refusal::{ClaimError, Refusal, Refused, persist};
+use super::refusal::{ClaimError, Refusal, Refused, retry_until};
 use crate::os::fork::{Origin, PerProcess};
 use crate::os::machine::Machine;
 use crate::{Error, Result, holders};
@@ -26,7 +26,7 @@ struct LockFile {
     file: File,
     /// A forked child shares the description, and with it the parent's lock.
     origin: Origin,
-    /// The kernel would grant the one description its lock twice.
+    /// Whether a `TpuLock` exists. The kernel would let the same description lock the file again.
     is_guarded: AtomicBool,
 }
 
@@ -38,7 +38,7 @@ pub struct TpuLock(&'static LockFile);
 impl TpuLock {
     pub(crate) fn take(machine: &Machine, deadline: Option<Instant>) -> Result<Self> {
         let path = machine.path(LOCK_FILE);
-        persist(deadline, || Self::attempt(&path)).map_err(|Refused(refusal, os_error)| {
+        retry_until(deadline, || Self::attempt(&path)).map_err(|Refused(refusal, os_error)| {
             let search = || holders::find(machine, &LockSearch::new(machine));
             let (path, holders) = (LOCK_FILE.into(), (refusal == Refusal::Held).then(search));
             Error::Claim(Box::new(ClaimError { refusal, device: None, path, os_error, holders }))

@@ -80,13 +80,14 @@ mod linux {
         // Under `fs.protected_regular`, merely asking to create another user's file fails.
         match options.clone().create_new(true).open(path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => options.open(path),
-            // Whatever the umask, the file that stays behind must not shut the next user out.
+            // The file outlives this process, so other users must be able to open it.
             created => created.inspect(|file| {
                 _ = file.set_permissions(Permissions::from_mode(0o666));
             }),
         }
     }
 
+    /// Whether `path` still leads to `file`.
     pub(in crate::tpu) fn is_named(file: &File, path: &Path) -> bool {
         let identity = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
         let named = path.symlink_metadata().map(identity);

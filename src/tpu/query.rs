@@ -1,4 +1,4 @@
-//! The questions that a chip's driver answers to any reader.
+//! The ioctls that the accel driver allows on a read-only descriptor.
 
 use super::model::Interface;
 use super::os;

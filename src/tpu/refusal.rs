@@ -74,9 +74,10 @@ impl fmt::Display for ClaimError {
             Refusal::Held => {
                 let all = self.holders.iter().flat_map(Holders::processes);
                 let names: Vec<_> = all.filter(|it| it.counts()).map(ToString::to_string).collect();
-                match names.is_empty() {
-                    true => f.write_str("is held by a process that cannot be seen from here"),
-                    false => write!(f, "is held by {}", names.join(", ")),
+                if names.is_empty() {
+                    f.write_str("is held by a process that cannot be seen from here")
+                } else {
+                    write!(f, "is held by {}", names.join(", "))
                 }
             }
             Refusal::Dead => f.write_str(
@@ -104,14 +105,14 @@ impl std::error::Error for ClaimError {}
 pub(super) struct Refused(pub(super) Refusal, pub(super) io::Error);
 
 impl Refused {
-    /// By this very process, which the kernel would have let in.
+    /// This process holds it already, which the kernel does not treat as a conflict.
     pub(super) fn held_here() -> Self {
         Self(Refusal::Held, io::ErrorKind::ResourceBusy.into())
     }
 }
 
-/// Repeats `attempt` until the deadline, while waiting can help. Neither driver offers to wait.
-pub(super) fn persist<T>(
+/// Repeats `attempt` until the deadline, while waiting can help. Neither driver can block.
+pub(super) fn retry_until<T>(
     deadline: Option<Instant>,
     mut attempt: impl FnMut() -> Result<T, Refused>,
 ) -> Result<T, Refused> {

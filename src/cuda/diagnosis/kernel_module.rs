@@ -10,17 +10,15 @@ pub(super) fn is_loaded(machine: &Machine) -> bool {
         || hardware::on_bus(machine).any(|gpu| gpu.driver().as_deref() == Some("nvidia"))
 }
 
-/// The GPUs that another kernel driver has. It is an error if that is all of them.
+/// Reports a GPU that is bound to another kernel driver: an error if `nvidia` has none.
 pub(crate) fn wrong_driver(machine: &Machine) -> Option<Finding> {
     if hardware::needs_no_module(machine) {
         return None;
     }
     let drivers: Vec<_> = hardware::on_bus(machine).filter_map(|gpu| gpu.driver()).collect();
     let other = drivers.iter().find(|name| *name != "nvidia")?;
-    let finding = match drivers.iter().any(|name| name == "nvidia") {
-        true => Finding::info,
-        false => Finding::error,
-    };
+    let nvidia_has_one = drivers.iter().any(|name| name == "nvidia");
+    let finding = if nvidia_has_one { Finding::info } else { Finding::error };
     let remedy = match other.as_str() {
         "nouveau" => "blacklist nouveau in /etc/modprobe.d, rebuild the initramfs, and reboot",
         _ => "unless it is meant for a virtual machine, unbind the GPU and load the nvidia module",
@@ -36,11 +34,11 @@ pub(super) fn not_loaded(machine: &Machine) -> Option<Finding> {
     if !is_unbound || is_loaded(machine) || hardware::needs_no_module(machine) {
         return None;
     }
-    let unbuilt = machine.read("/proc/sys/kernel/osrelease").filter(|release| {
+    let kernel_without_module = machine.read("/proc/sys/kernel/osrelease").filter(|release| {
         let index = machine.read(format!("/lib/modules/{release}/modules.dep"));
         index.is_some_and(|it| !it.contains("/nvidia.ko") && !it.contains("/nvidia-current"))
     });
-    let remedy = match unbuilt {
+    let remedy = match kernel_without_module {
         Some(_) => {
             "build it for this kernel: install the kernel's headers, then `dkms autoinstall`"
         }
@@ -51,7 +49,8 @@ pub(super) fn not_loaded(machine: &Machine) -> Option<Finding> {
             .with_evidence(hardware::evidence(machine))
             .with_evidence(["/proc/driver/nvidia does not exist".to_owned()])
             .with_evidence(
-                unbuilt.map(|release| format!("/lib/modules/{release} has no such module")),
+                kernel_without_module
+                    .map(|release| format!("/lib/modules/{release} has no such module")),
             );
     Some(finding.with_remedy(remedy))
 }

@@ -23,7 +23,7 @@ pub(crate) fn of_devices(machine: &Machine, devices: &[Device]) -> Vec<Finding> 
 
 /// Without `cuInit` the GPUs have no ordinals, so these findings name them by their nodes.
 pub(crate) fn of_nodes(machine: &Machine) -> Vec<Finding> {
-    let gpus = hardware::described(machine);
+    let gpus = hardware::module_gpus(machine);
     if gpus.is_empty() {
         return Vec::new();
     }
@@ -43,13 +43,14 @@ fn exclusive(gpu: &Device, holders: &Holders) -> Option<Finding> {
                 .with_evidence(["its compute mode is prohibited".to_owned()])
                 .with_remedy(format!("run {share}")),
         ),
-        ComputeMode::ExclusiveProcess if holders.shuts_us_out() => {
-            let culprits = holders.culprits();
+        ComputeMode::ExclusiveProcess if holders.is_held_by_others() => {
+            let counted = holders.counted();
             // This mode is how MPS is meant to run, and its server lets every client in.
-            if culprits.iter().any(|holder| holder.name().starts_with("nvidia-cuda-mps")) {
+            if counted.iter().any(|holder| holder.name().starts_with("nvidia-cuda-mps")) {
                 return None;
             }
-            let finding = holders.blame(CODE, &format!("{id} admits one process, and"), &culprits);
+            let finding =
+                holders.held_finding(CODE, &format!("{id} admits one process, and"), &counted);
             let remedy = format!("{}; to share the GPU, run {share}", finding.remedy()?);
             let mode = "its compute mode is exclusive-process".to_owned();
             Some(finding.with_evidence([mode]).with_remedy(remedy))
@@ -61,16 +62,16 @@ fn exclusive(gpu: &Device, holders: &Holders) -> Option<Finding> {
 fn orphans(gpu: &str, holders: &Holders) -> Option<Finding> {
     const CODE: Code = Code::CudaOrphanHolders;
     let used = ByteSize(holders.used_memory_bytes()?);
-    let mut orphans = holders.culprits();
+    let mut orphans = holders.counted();
     orphans.retain(|holder| holder.holds().contains(&Hold::Orphan));
     if orphans.is_empty() {
-        // In a container, this is how a neighbour's healthy job looks.
-        let unseen = holders.blame(CODE, &format!("{used} on {gpu}"), &[]);
+        // From a container, another container's healthy job looks the same, so this is info.
+        let unseen = holders.held_finding(CODE, &format!("{used} on {gpu}"), &[]);
         return (holders.state() == Occupancy::Unknown)
             .then(|| unseen.with_severity(Severity::Info));
     }
     let pids: String = orphans.iter().map(|orphan| format!(" {}", orphan.pid())).collect();
-    let finding = holders.blame(CODE, &format!("a dead job's memory on {gpu}"), &orphans);
+    let finding = holders.held_finding(CODE, &format!("a dead job's memory on {gpu}"), &orphans);
     let remedy = format!("end the workers that the job left behind: `kill{pids}`");
     Some(finding.with_severity(Severity::Warning).with_remedy(remedy))
 }

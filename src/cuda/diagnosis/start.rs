@@ -12,7 +12,7 @@ use crate::finding::Code;
 use crate::os::machine::Machine;
 use crate::{DriverError, DriverFault, Finding, Severity};
 
-const ASK_THE_KERNEL: &str =
+const READ_KERNEL_LOG: &str =
     "run `nvidia-smi`, and read what NVRM reported in the kernel log (`dmesg`)";
 
 pub(crate) fn no_library(machine: &Machine, tried: Option<&Candidate>) -> Vec<Finding> {
@@ -23,28 +23,34 @@ pub(crate) fn no_library(machine: &Machine, tried: Option<&Candidate>) -> Vec<Fi
     if gpus.is_empty() {
         return vec![no_gpu(machine).with_evidence([library::places_searched()])];
     }
-    let mut findings = with_host(machine, Some(library::not_installed(machine, gpus)), false);
+    let mut findings =
+        with_host_findings(machine, Some(library::not_installed(machine, gpus)), false);
     // The package that brings the library brings the module too.
     findings.retain(|finding| !finding.is(Code::CudaModuleNotLoaded));
     findings
 }
 
-/// What the host says against a library that has not been started.
+/// The faults that show without `cuInit`, for a library that has loaded.
 pub(crate) fn without_init(machine: &Machine, library: &Path) -> Vec<Finding> {
     if hardware::evidence(machine).is_empty() {
         return vec![no_gpu(machine)];
     }
-    with_host(machine, version::conflict(machine, library), false)
+    with_host_findings(machine, version::conflict(machine, library), false)
 }
 
-/// A finding about the library, among the host's, in the order in which they must be put right.
-fn with_host(machine: &Machine, library: Option<Finding>, after_init: bool) -> Vec<Finding> {
+/// Merges the finding about the library with those about the kernel module, the nodes and the
+/// environment, in the order in which they must be fixed.
+fn with_host_findings(
+    machine: &Machine,
+    library: Option<Finding>,
+    after_init: bool,
+) -> Vec<Finding> {
     if hardware::evidence(machine).is_empty() {
         return library.into_iter().collect();
     }
     let kernel =
         kernel_module::wrong_driver(machine).or_else(|| kernel_module::not_loaded(machine));
-    // Without the module there are no nodes, which is no news.
+    // Missing nodes are only a consequence of a missing module.
     let has_module = kernel.as_ref().is_none_or(|it| it.severity() != Severity::Error);
     let nodes = if has_module { nodes::findings(machine, after_init) } else { Vec::new() };
     let all = kernel.into_iter().chain(library).chain(nodes).chain(environment::hidden(machine));
@@ -53,8 +59,8 @@ fn with_host(machine: &Machine, library: Option<Finding>, after_init: bool) -> V
     findings
 }
 
-/// A build image often carries a stub, which harms nobody where there is no GPU.
-fn harmless_without_gpu(
+/// Makes `finding` info on a machine with no GPU, since build images often carry a stub.
+fn downgrade_if_no_gpu(
     machine: &Machine,
     library: Option<&Candidate>,
     finding: &Finding,
@@ -64,7 +70,8 @@ fn harmless_without_gpu(
         .then(|| vec![no_gpu(machine), finding.clone().with_severity(Severity::Info)])
 }
 
-/// Of the host, this reads only the bus: the module's own files may hang as the driver did.
+/// Explains a driver that hung or crashed. It reads no file of the kernel module, since those may
+/// hang too.
 pub(crate) fn driver_fault(
     machine: &Machine,
     library: Option<&Candidate>,
@@ -73,11 +80,11 @@ pub(crate) fn driver_fault(
     let name = library.map(|library| format!("the library is {}", library.path.display()));
     let finding = health::library_fault("the CUDA driver", fault).with_evidence(name);
     let finding = finding.with_evidence(hardware::evidence(machine));
-    harmless_without_gpu(machine, library, &finding).unwrap_or_else(|| vec![finding])
+    downgrade_if_no_gpu(machine, library, &finding).unwrap_or_else(|| vec![finding])
 }
 
 pub(crate) fn failure(machine: &Machine, library: &Candidate, failure: Failure) -> Vec<Finding> {
-    let of_the_library = match failure {
+    let library_finding = match failure {
         Failure::Forked => {
             return vec![forked("this process is a fork of the one that called cuInit")];
         }
@@ -88,8 +95,8 @@ pub(crate) fn failure(machine: &Machine, library: &Candidate, failure: Failure) 
         Failure::TooOld { version } => library::too_old(library, version),
     };
 
-    harmless_without_gpu(machine, Some(library), &of_the_library)
-        .unwrap_or_else(|| with_host(machine, Some(of_the_library), false))
+    downgrade_if_no_gpu(machine, Some(library), &library_finding)
+        .unwrap_or_else(|| with_host_findings(machine, Some(library_finding), false))
 }
 
 fn no_gpu(machine: &Machine) -> Finding {
@@ -114,15 +121,15 @@ fn no_device(machine: &Machine, library: &Candidate, answer: String) -> Vec<Find
         Finding::error(Code::CudaInitFailed, "there is an NVIDIA GPU, but the driver offers none")
             .with_evidence(gpus)
             .with_evidence(value.map(|value| format!("{}={value:?}", environment::VARIABLE)))
-            .with_remedy(ASK_THE_KERNEL);
-    // A driver that is shown no GPU stops before it makes the nodes that it would have needed.
+            .with_remedy(READ_KERNEL_LOG);
+    // With every GPU hidden, `cuInit` returns before it creates any node.
     let after_init = environment::hidden(machine).is_none();
-    let causes = with_host(machine, version::conflict(machine, &library.path), after_init);
-    explained(causes, unexplained, answer)
+    let causes = with_host_findings(machine, version::conflict(machine, &library.path), after_init);
+    root_cause_first(causes, unexplained, answer)
 }
 
-/// The causes, or `otherwise` if none is grave enough. The first gets the driver's answer.
-fn explained(mut causes: Vec<Finding>, otherwise: Finding, answer: String) -> Vec<Finding> {
+/// Adds the driver's `answer` to the first cause. If that is only info, `otherwise` goes before it.
+fn root_cause_first(mut causes: Vec<Finding>, otherwise: Finding, answer: String) -> Vec<Finding> {
     let first = match causes.first() {
         Some(first) if first.severity() != Severity::Info => causes.remove(0),
         _ => otherwise,
@@ -133,10 +140,10 @@ fn explained(mut causes: Vec<Finding>, otherwise: Finding, answer: String) -> Ve
 
 fn refused(machine: &Machine, library: &Candidate, error: &DriverError) -> Vec<Finding> {
     let answer = format!("{}: {error}", library.path.display());
-    let (mut cause, mut remedy) = (version::conflict(machine, &library.path), ASK_THE_KERNEL);
+    let (mut cause, mut remedy) = (version::conflict(machine, &library.path), READ_KERNEL_LOG);
     let status = CUresult(error.code);
     match status {
-        // Another library in the parent made the call, so this one never saw it.
+        // Another library called `cuInit` in the parent, so our own fork check saw nothing.
         CUresult::CUDA_ERROR_NOT_INITIALIZED if error.call == "cuInit" => {
             return vec![forked(error.to_string())];
         }
@@ -156,13 +163,13 @@ fn refused(machine: &Machine, library: &Candidate, error: &DriverError) -> Vec<F
         _ => {}
     }
     let after_init = cause.is_none();
-    let mut causes = with_host(machine, cause, after_init);
+    let mut causes = with_host_findings(machine, cause, after_init);
     causes.dedup();
     let unexplained = Finding::error(Code::CudaInitFailed, error.to_string()).with_remedy(remedy);
-    // The variable cannot make the driver fail in any other way, so it must not take the blame.
-    let is_grave = |cause: &Finding| cause.severity() == Severity::Error;
-    if status != CUresult::CUDA_ERROR_INVALID_DEVICE && !causes.iter().any(is_grave) {
+    // `CUDA_VISIBLE_DEVICES` explains no status but INVALID_DEVICE, so its warning must not lead.
+    let is_error = |cause: &Finding| cause.severity() == Severity::Error;
+    if status != CUresult::CUDA_ERROR_INVALID_DEVICE && !causes.iter().any(is_error) {
         causes.insert(0, unexplained.clone());
     }
-    explained(causes, unexplained, answer)
+    root_cause_first(causes, unexplained, answer)
 }

@@ -1,4 +1,4 @@
-//! Whether the library that was loaded belongs with the kernel's driver.
+//! Whether the library that was loaded matches the kernel module's version.
 
 use std::path::Path;
 
@@ -23,7 +23,7 @@ pub(super) fn conflict(machine: &Machine, library: &Path) -> Option<Finding> {
     // NVIDIA's container runtime mounts such a library outside its `compat` folder.
     let may_work = numbers(own) > numbers(&module)
         && (is_in(library, "compat") || machine.is_container())
-        && !hardware::described(machine).iter().any(|gpu| gpu.model.contains("GeForce"));
+        && !hardware::module_gpus(machine).iter().any(|gpu| gpu.model.contains("GeForce"));
     (own != module && !may_work).then(|| mismatch(machine, library))
 }
 

@@ -16,11 +16,11 @@ use super::context::Handle;
 use crate::os::thread::Thread;
 use crate::{Error, Result};
 
-/// What [`Pool::begin_capture`](crate::Pool::begin_capture) was told.
+/// The thread and stream of a capture, from [`Pool::begin_capture`](crate::Pool::begin_capture).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Declaration {
     thread: Thread,
-    /// `None` for an opaque stream, and for one whose handle means nothing to other threads.
+    /// `None` for an opaque, legacy or per-thread stream.
     stream: Option<Handle<CUstream>>,
     /// Any use of the legacy stream breaks the capture of a blocking stream.
     is_blocking: bool,

@@ -1,4 +1,4 @@
-//! A share in a GPU's primary context.
+//! A reference to a GPU's primary context.
 
 #![allow(unsafe_code)]
 
@@ -79,8 +79,8 @@ impl Context {
         // SAFETY: `self` holds a reference to the context.
         let result = unsafe { api.cuCtxPushCurrent_v2(self.raw()) }.and_then(|()| {
             let result = calls(api);
-            // SAFETY: the pointer is valid for the write. A failure is dropped, because the result
-            // may be something that the caller must come to own.
+            // SAFETY: the pointer is valid for the write. A failed pop is ignored, since `result`
+            // may hold a resource that would otherwise leak.
             _ = unsafe { api.cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
             result
         });
@@ -94,8 +94,8 @@ impl Context {
         })
     }
 
-    /// Like [`Context::enter`], for calls that a graph capture forbids on every thread although
-    /// they have nothing to do with it.
+    /// Like [`Context::enter`], in relaxed capture mode. A capture in global mode otherwise forbids
+    /// calls such as `cuMemAlloc` on every thread.
     pub(super) fn enter_relaxed<T>(
         &self,
         calls: impl FnOnce(&Library) -> Result<T, CallError>,
@@ -111,7 +111,7 @@ impl Context {
         })
     }
 
-    /// Makes a destructor's call, whose failure nobody can act on.
+    /// Makes a destructor's call, and only logs a failure.
     pub(super) fn clean_up(&self, call: impl FnOnce(&Library) -> Result<(), CallError>) {
         match self.enter_relaxed(call) {
             // Not even a logger is safe to call in a forked child.
@@ -125,7 +125,7 @@ impl Context {
         &self,
         calls: impl FnOnce(Option<Declaration>) -> Result<T>,
     ) -> Result<T> {
-        // A forked child must not meet the gate's lock.
+        // This fails in a forked child, where the gate's lock may be held for good.
         self.driver.api()?;
         self.capture_gate.pass(calls)
     }
@@ -134,7 +134,7 @@ impl Context {
     pub(super) fn synchronize(&self) -> Result<()> {
         self.gated(|capture| match capture {
             Some(_) => Err(Error::Capturing),
-            None => self.synchronize_anyway(),
+            None => self.synchronize_ungated(),
         })
     }
 
@@ -142,11 +142,11 @@ impl Context {
     pub(super) fn declare_capture(&self, declaration: Declaration) -> Result<OpenCapture> {
         self.driver.api()?;
         let open = self.capture_gate.declare(declaration)?;
-        self.synchronize_anyway().map(|()| open)
+        self.synchronize_ungated().map(|()| open)
     }
 
-    /// Waits for all streams, even at the cost of a capture.
-    pub(super) fn synchronize_anyway(&self) -> Result<()> {
+    /// Waits for all streams, even if that invalidates an open capture.
+    pub(super) fn synchronize_ungated(&self) -> Result<()> {
         // SAFETY: the call has no arguments.
         self.enter(|api| unsafe { api.cuCtxSynchronize() })
     }

@@ -11,9 +11,9 @@ use super::context::Context;
 use super::gpu::attribute;
 use crate::{Device, Result, host};
 
-/// What is left to the host: a share of the memory that it shares with a GPU, and a least size.
-const HOST_SHARE: u64 = 32;
-const LEAST_FOR_HOST: u64 = 512 << 20;
+/// On an integrated GPU, the pool leaves the host 1/32 of their memory, and at least 512 MiB.
+const HOST_MARGIN_DIVISOR: u64 = 32;
+const MIN_HOST_MARGIN: u64 = 512 << 20;
 
 #[derive(Clone)]
 pub(super) struct FreeMemory {
@@ -53,14 +53,14 @@ impl FreeMemory {
         matches!(self.kind, Kind::Integrated(_))
     }
 
-    /// The best estimate.
+    /// The best estimate of the bytes that can still be allocated.
     pub(super) fn bytes(&self) -> Option<u64> {
-        self.spare_on_host().or_else(|| self.ask_driver())
+        self.available_on_host().or_else(|| self.ask_driver())
     }
 
-    /// Whether taking `bytes` would endanger the host. It is asked before all growth.
+    /// Whether taking `bytes` would cut into the host's margin. Sources ask before they grow.
     pub(super) fn would_starve_host(&self, bytes: u64) -> bool {
-        self.spare_on_host().is_some_and(|spare| spare < bytes)
+        self.available_on_host().is_some_and(|spare| spare < bytes)
     }
 
     /// Whether the driver is sure to refuse `bytes`. It costs a driver call.
@@ -68,9 +68,10 @@ impl FreeMemory {
         matches!(self.kind, Kind::Dedicated) && self.ask_driver().is_some_and(|free| free < bytes)
     }
 
-    fn spare_on_host(&self) -> Option<u64> {
+    fn available_on_host(&self) -> Option<u64> {
         let Kind::Integrated(device) = &self.kind else { return None };
-        let margin = (device.memory_bytes().unwrap_or(0) / HOST_SHARE).max(LEAST_FOR_HOST);
+        let margin =
+            (device.memory_bytes().unwrap_or(0) / HOST_MARGIN_DIVISOR).max(MIN_HOST_MARGIN);
         Some(host::available_memory(device.machine())?.saturating_sub(margin))
     }
 

@@ -63,7 +63,7 @@ impl Gpu {
         Ok(can != 0)
     }
 
-    /// Only the name must be known: an integrated GPU, for one, may have no PCI address.
+    /// Fails only if the name is unknown: an integrated GPU, for one, may have no PCI address.
     pub(crate) fn facts(&self, machine: &Machine) -> Result<Facts> {
         let (api, handle) = (self.driver.api()?, self.handle);
         // SAFETY: `text` passes a buffer with its length.
@@ -108,7 +108,7 @@ pub(crate) fn attribute(
 
 fn text(fill: impl FnOnce(*mut c_char, c_int) -> Result<(), CallError>) -> Result<String> {
     const LEN: usize = 256;
-    // The byte that the driver is not told of ends even a name that fills the buffer.
+    // One extra NUL terminates even a name that fills all `LEN` bytes.
     let mut buffer = [0u8; LEN + 1];
     fill(buffer.as_mut_ptr().cast(), LEN as c_int)?;
     Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into_owned())

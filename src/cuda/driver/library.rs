@@ -1,8 +1,8 @@
 //! A loaded and initialised driver, shared by the whole process.
 //!
 //! `cuInit` runs once for each library, and its answer is kept even when it fails: a second try
-//! costs as much as the first, and some drivers crash if a forked child makes it. The drivers form
-//! an append-only list without a lock, so a child can always learn that it must not go on.
+//! costs as much as the first, and some drivers crash if a forked child makes it. The list of
+//! drivers has no lock, so a forked child can always look its driver up and get `Error::Forked`.
 
 #![allow(unsafe_code)]
 
@@ -43,7 +43,7 @@ pub(crate) fn load(path: &Path) -> Result<&'static Library, LoadError> {
     }
 }
 
-/// The library's CUDA version, if it is one that we can use. Asking leaves a process free to fork.
+/// The library's CUDA version, if it is one that we can use. This does not call `cuInit`.
 pub(crate) fn version(library: &'static Library) -> Result<u32, Failure> {
     if let Some(driver) = DRIVERS.iter().find(|driver| ptr::eq(driver.library, library)) {
         driver.origin.check()?;

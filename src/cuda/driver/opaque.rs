@@ -1,4 +1,4 @@
-//! A CUDA stream whose handle we may not keep.
+//! A CUDA stream whose owner may destroy it at any time, so that its handle cannot be used.
 
 #![allow(unsafe_code)]
 
@@ -10,7 +10,7 @@ use super::stream::CudaQueue;
 use crate::memory::{Fence, Location, Place, Queue};
 use crate::{Error, Result};
 
-/// Its work is somewhere in the context, so only a wait for all of that is sure to cover it.
+/// Without a handle, the only way to wait for the stream is to synchronize the whole context.
 pub(super) struct OpaqueQueue(pub(super) Arc<Context>);
 
 impl OpaqueQueue {

@@ -19,8 +19,8 @@ pub(super) struct PageFlags {
 }
 
 impl PageFlags {
-    /// Each combination that the GPU's attributes allow, the fullest first. The attributes may
-    /// promise too much: WSL offers RDMA, and then fails to grant access to such a page.
+    /// Each combination that the GPU's attributes allow, most flags first. The attributes can
+    /// be wrong: WSL offers RDMA, and then fails to grant access to such a page.
     pub(super) fn candidates(context: &Context) -> Result<Vec<Self>> {
         let choices = |which| -> Result<&[bool]> {
             let is_offered = attribute(context.driver, context.device, which)? != 0;

@@ -15,8 +15,8 @@ use super::page_flags::PageFlags;
 use super::regions::{DeviceMemory, call};
 use crate::{Error, Result, Source};
 
-/// From this many pages on, it pays to ask first whether the device has that much.
-const MANY_PAGES: u64 = 16;
+/// Before mapping this many pages or more, `cuMemGetInfo` is asked whether they fit.
+const PAGES_WORTH_A_QUERY: u64 = 16;
 
 const PAGE_FUNCTIONS: [&str; 8] = [
     "cuMemGetAllocationGranularity",
@@ -32,7 +32,7 @@ const PAGE_FUNCTIONS: [&str; 8] = [
 pub(super) struct Pages {
     memory: DeviceMemory,
     granularity: u64,
-    /// The flags to try, in order. The first to make a page is the only one from then on.
+    /// The flags to try, in order. Once one has worked, only that one is kept.
     flags: Vec<PageFlags>,
     /// By address. Each step of making or removing a page is noted as it succeeds, so whichever
     /// call fails, a later one can finish the job.
@@ -203,8 +203,10 @@ unsafe impl Source for Pages {
 
     unsafe fn map(&mut self, range: Range<u64>, page: u64) -> io::Result<()> {
         let (bytes, free) = (range.end - range.start, &self.memory.free);
-        // Finding out by trying would take seconds, and starve other processes meanwhile.
-        if free.would_starve_host(bytes) || bytes / page >= MANY_PAGES && free.is_short_of(bytes) {
+        // Creating pages until the driver refuses would take seconds, and starve other processes.
+        if free.would_starve_host(bytes)
+            || bytes / page >= PAGES_WORTH_A_QUERY && free.is_short_of(bytes)
+        {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         let mut rest = range.clone();

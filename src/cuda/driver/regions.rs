@@ -16,7 +16,7 @@ use crate::{DriverError, Error, Result, Source};
 /// The driver rounds allocations up to this anyway.
 const REGION_GRANULARITY: u64 = 2 << 20;
 
-/// Calls the driver for a source, in the error terms that the pool expects of one.
+/// Calls the driver, and reports a full device as `ErrorKind::OutOfMemory`, as a [`Source`] must.
 pub(super) fn call<T>(
     context: &Context,
     calls: impl FnOnce(&Library) -> Result<T, CallError>,

@@ -28,8 +28,8 @@ pub(super) enum Kind {
     Borrowed {
         _owner: Owner,
     },
-    /// Its handle means another stream on any other thread, which must therefore make do with
-    /// waiting on the host. Work is queued only on this one.
+    /// `CU_STREAM_PER_THREAD` names this stream only on the given thread. Other threads queue no
+    /// work on it, and wait for it by synchronizing the context.
     PerThread(Thread),
 }
 
@@ -46,7 +46,7 @@ impl CudaQueue {
         if self.is_capturing()? { Err(Error::Capturing) } else { Ok(()) }
     }
 
-    /// Makes `calls` on the stream, with the capture that is declared, unless that forbids them.
+    /// Passes the declared capture, if any, to `calls`. Fails if using this stream could break it.
     fn gated<T>(&self, calls: impl FnOnce(Option<Declaration>) -> Result<T>) -> Result<T> {
         self.context.gated(|capture| {
             if capture.is_some_and(|capture| capture.forbids(self.raw.0)) {
@@ -56,8 +56,8 @@ impl CudaQueue {
         })
     }
 
-    /// Like [`CudaQueue::gated`] for the pool's own fences, which also leave alone the stream that
-    /// another thread has declared.
+    /// Like [`CudaQueue::gated`] for the pool's own fences. It also fails if another thread has
+    /// declared a capture on this stream.
     fn gated_fence<T>(&self, calls: impl FnOnce(Option<Declaration>) -> Result<T>) -> Result<T> {
         self.gated(|capture| {
             if capture.is_some_and(|capture| capture.reserves(self.raw.0)) {
@@ -86,8 +86,9 @@ impl CudaQueue {
 
     /// Records an event that belongs to no capture.
     ///
-    /// While one is declared, any stream may join it between our check and our record. The record
-    /// does it no harm, but a query or a wait would, so such an event is given up.
+    /// While a capture is declared, the stream may join it between the check and the record.
+    /// Recording is harmless then, but querying or waiting for the event would invalidate the
+    /// capture, so the event is dropped and the result is [`Error::Capturing`].
     fn record_outside_capture(
         &self,
         stream: CUstream,
@@ -98,7 +99,7 @@ impl CudaQueue {
         let event = unsafe { CudaEvent::record(&self.context, stream) }?;
         if capture.is_some() {
             self.refuse_in_capture()?;
-            // The capture may also have ended again.
+            // The stream may have joined a capture that has since ended. The query fails then.
             event.is_reached().map_err(as_capturing)?;
         }
         Ok(event)
@@ -189,7 +190,7 @@ impl Queue for CudaQueue {
 
     fn declare_capture(&self) -> Result<Box<dyn Send>> {
         let declaration = match self.kind {
-            // It cannot capture, so it only stands for a stream that the pool does not know.
+            // The legacy stream cannot capture, so the capture is on a stream unknown to the pool.
             Kind::Legacy => Declaration::new(None, false),
             Kind::PerThread(_) => Declaration::new(None, true),
             Kind::Owned => Declaration::new(Some(self.raw.0), false),
@@ -227,13 +228,14 @@ impl Queue for CudaQueue {
 
     unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
         self.gated(|capture| {
-            // A stream that cannot be waited for is never given the caller's memory.
+            // Waiting first proves that the stream can be waited for, before it gets the buffer.
             self.wait_on_host(self.raw.0, capture)?;
-            // A stream that joined the capture under the copy could no longer be waited for.
+            // During a capture the copy runs on a new stream: this one could join the capture
+            // while the copy runs, and could then not be waited for.
             let private = capture.map(|_| Self::create(&self.context)).transpose()?;
             // SAFETY: the caller vouches for the ranges. The stream was not capturing just now, and
             // the gate keeps a declared capture from beginning on it.
-            unsafe { private.as_ref().unwrap_or(self).copy_to_the_end(from, to, bytes) }
+            unsafe { private.as_ref().unwrap_or(self).copy_blocking(from, to, bytes) }
         })
     }
 

@@ -46,7 +46,7 @@ impl CudaQueue {
     /// # Safety
     ///
     /// As for [`CudaQueue::queue_copy`], until this returns. The stream is not capturing.
-    pub(super) unsafe fn copy_to_the_end(
+    pub(super) unsafe fn copy_blocking(
         &self,
         from: Location,
         to: Location,
@@ -60,8 +60,9 @@ impl CudaQueue {
         // SAFETY: the stream is live, and of this context.
         let wait_for_event = || unsafe { CudaEvent::record(context, stream) }?.synchronize();
         if waited.is_err() && wait_for_event().is_err() {
-            // A broken capture is the lesser harm. If this fails too, the GPU has stopped working.
-            _ = context.synchronize_anyway();
+            // This may invalidate a capture, but the copy must not outlive the caller's buffer.
+            // If it fails too, the GPU has stopped working.
+            _ = context.synchronize_ungated();
         }
         queued.and(waited)
     }

@@ -4,31 +4,31 @@ use super::{Holder, Holders, Occupancy};
 use crate::finding::{Code, Finding};
 
 impl Holders {
-    /// Those who make it busy.
-    pub(crate) fn culprits(&self) -> Vec<&Holder> {
+    /// The holders that make the device busy.
+    pub(crate) fn counted(&self) -> Vec<&Holder> {
         self.processes.iter().filter(|holder| holder.counts).collect()
     }
 
-    /// Whether anyone but this process keeps it.
-    pub(crate) fn shuts_us_out(&self) -> bool {
-        let is_ours = matches!(self.culprits()[..], [only] if only.pid() == std::process::id());
+    /// Whether the device is busy, and not only because of this process.
+    pub(crate) fn is_held_by_others(&self) -> bool {
+        let is_ours = matches!(self.counted()[..], [only] if only.pid() == std::process::id());
         self.state == Occupancy::Busy && !is_ours
     }
 
-    /// A finding that `subject` is held by `culprits`, who are among these holders.
-    pub(crate) fn blame(&self, code: Code, subject: &str, culprits: &[&Holder]) -> Finding {
-        let who = match culprits {
+    /// A finding that `subject` is held by `named`, who are among these holders.
+    pub(crate) fn held_finding(&self, code: Code, subject: &str, named: &[&Holder]) -> Finding {
+        let who = match named {
             [] => "a process that cannot be seen from here".to_owned(),
             [only] => only.to_string(),
             [first, rest @ ..] => format!("{first} and {} more", rest.len()),
         };
-        let pids: String = culprits.iter().map(|holder| format!(" {}", holder.pid())).collect();
-        let remedy = match culprits {
+        let pids: String = named.iter().map(|holder| format!(" {}", holder.pid())).collect();
+        let remedy = match named {
             [] => "run `devices holders` as root on the host, outside any container".to_owned(),
             _ => format!("wait for the work to finish, or end it: `kill{pids}`"),
         };
         Finding::error(code, format!("{subject} is held by {who}"))
-            .with_evidence(culprits.iter().map(|holder| describe(holder)))
+            .with_evidence(named.iter().map(|holder| describe(holder)))
             .with_evidence(self.notes.iter().cloned())
             .with_remedy(remedy)
     }
