@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// Addresses reserved at a time, as a multiple of the limit: enough that holes seldom use them up.
 const ADDRESS_SURPLUS: u64 = 4;
-/// Where addresses are few, they are the limit and this share of it again, as in PyTorch.
+/// Where addresses are few, a reservation passes the limit by only one part in this many.
 const SCARCE_SURPLUS_SHARE: u64 = 8;
 /// Stands in for the size of a source that has neither a capacity nor a limit.
 const NOMINAL_SIZE: u64 = 1 << 40;
@@ -141,7 +141,7 @@ impl Backing {
         (self.regions[&free.region] == free).then_some(free)
     }
 
-    /// Settles between the source and its fallback, by reserving addresses for the whole limit.
+    /// Reserves addresses for the whole limit, and changes to the fallback if the source has too few.
     pub(super) fn choose_source(&mut self) -> Result<()> {
         if self.fallback.is_none() {
             return Ok(());
@@ -165,7 +165,7 @@ impl Backing {
 
     /// False if the source has too few to hold `layout`.
     fn reserve_addresses(&mut self, layout: Layout) -> Result<bool> {
-        // Pages lie at multiples of their size, which the source's addresses layout not be.
+        // Pages lie at multiples of their size, which the source's addresses need not be.
         let least = layout.size.next_multiple_of(self.page) + layout.align.max(self.page);
         let ample = self.addresses_at_a_time.next_multiple_of(self.page) + self.page;
         let Some(region) = self.reserve_between(least, ample.max(least))? else { return Ok(false) };
