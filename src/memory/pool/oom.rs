@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::ByteSize;
+use crate::os::terminal;
 
 /// How many labels, and how many processes, the message shows.
 const ROWS: usize = 8;
@@ -81,7 +82,7 @@ impl fmt::Display for OutOfMemory {
             f.write_str("\nlive blocks:")?;
             let (shown, rest) = self.labels.split_at(self.labels.len().min(ROWS));
             for LabelUse { label, bytes, blocks } in shown {
-                let label = label.as_deref().unwrap_or("no label").escape_debug();
+                let label = terminal::escape(label.as_deref().unwrap_or("no label"));
                 row(f, Some(*bytes), format_args!("{label}, {}", Count(*blocks, "block")))?;
             }
             if !rest.is_empty() {
