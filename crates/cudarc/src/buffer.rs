@@ -126,14 +126,14 @@ impl<T> Buffer<T> {
     /// Blocks the host on earlier writes that have no event for a stream to wait on.
     pub(crate) fn before_read(&self) -> Result<(), DriverError> {
         let context = self.raw.context();
-        self.untracked.before_read(context)?;
+        self.untracked.before_read(|| context.synchronize())?;
         self.threads.as_ref().map_or(Ok(()), |threads| threads.read(context))
     }
 
     /// Like [`Buffer::before_read`], but also blocks on earlier reads.
     pub(crate) fn before_write(&mut self) -> Result<(), DriverError> {
         let context = self.raw.context();
-        self.untracked.before_write(context)?;
+        self.untracked.before_write(|| context.synchronize())?;
         self.threads.as_mut().map_or(Ok(()), |threads| threads.write(context))
     }
 

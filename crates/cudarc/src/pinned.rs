@@ -6,7 +6,6 @@
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, slice};
 
 use accel_device::Allocation;
@@ -15,6 +14,7 @@ use cudarc::driver::{CudaStream, DeviceRepr, DriverError, HostSlice, SyncOnDrop,
 
 use crate::Error;
 use crate::stream::AllocStream;
+use crate::untracked::{Access, UntrackedWork};
 
 /// Values in pinned host memory, from [`Allocator::alloc_pinned`](crate::Allocator::alloc_pinned):
 /// what `PinnedHostSlice<T>` is to the driver's allocator.
@@ -22,7 +22,8 @@ use crate::stream::AllocStream;
 /// Pass the buffer itself to `memcpy_htod`, `memcpy_dtoh` or `clone_htod`, and not a slice of it.
 /// On its allocator's stream such a copy returns at once, with or without event tracking. From then
 /// on, the CPU's accesses first wait for that stream, and the buffer may be dropped at any time. A
-/// copy on another stream returns when it is done, and the next access waits for the whole device.
+/// copy on another stream returns when it is done, and the next conflicting access also waits
+/// for the whole device.
 ///
 /// Dropped while its stream is capturing a graph, its memory is never reused.
 #[must_use = "dropping a buffer frees it"]
@@ -31,7 +32,7 @@ pub struct PinnedBuffer<T> {
     len: usize,
     alloc_stream: Arc<AllocStream>,
     /// cudarc waits for a copy on another stream, but does not tell us if that wait failed.
-    was_copied_elsewhere: AtomicBool,
+    copies_elsewhere: UntrackedWork,
     values: PhantomData<T>,
 }
 
@@ -47,7 +48,7 @@ impl<T: DeviceRepr + ValidAsZeroBits> PinnedBuffer<T> {
             block: ManuallyDrop::new(block),
             len,
             alloc_stream: Arc::clone(alloc_stream),
-            was_copied_elsewhere: false.into(),
+            copies_elsewhere: UntrackedWork::default(),
             values: PhantomData,
         })
     }
@@ -70,7 +71,7 @@ impl<T> PinnedBuffer<T> {
     ///
     /// If the wait fails, or the stream is capturing a graph.
     pub fn as_slice(&self) -> Result<&[T], Error> {
-        self.wait()?;
+        self.wait_to_read()?;
         // SAFETY: the values are valid, no write is pending, and queueing one takes `&mut self`.
         Ok(unsafe { slice::from_raw_parts(self.start(), self.len) })
     }
@@ -81,9 +82,7 @@ impl<T> PinnedBuffer<T> {
     ///
     /// If the wait fails, or the stream is capturing a graph.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T], Error> {
-        self.wait()?;
-        // Only a unique borrow proves that no thread is about to queue another.
-        *self.was_copied_elsewhere.get_mut() = false;
+        self.wait_to_write()?;
         // SAFETY: the values are valid, no copy is pending, and queueing one borrows `self`.
         Ok(unsafe { slice::from_raw_parts_mut(self.start(), self.len) })
     }
@@ -96,27 +95,35 @@ impl<T> PinnedBuffer<T> {
     }
 
     /// The pool counts a stream's use of a block as a write, so even a reader waits for it.
-    fn wait(&self) -> accel_device::Result<()> {
-        if self.was_copied_elsewhere.load(Ordering::Relaxed) {
-            self.alloc_stream.whole_device.synchronize()?;
-        }
+    fn wait_to_read(&self) -> accel_device::Result<()> {
+        self.copies_elsewhere.before_read(|| self.alloc_stream.whole_device.synchronize())?;
         self.block.host_slice::<u8>().map(drop)
     }
 
-    /// Orders a copy on `stream`, and gives the number of values that it may touch.
-    fn order<'a>(&self, stream: &'a CudaStream) -> (usize, SyncOnDrop<'a>) {
+    fn wait_to_write(&mut self) -> accel_device::Result<()> {
+        self.copies_elsewhere.before_write(|| self.alloc_stream.whole_device.synchronize())?;
+        self.block.host_slice_mut::<u8>().map(drop)
+    }
+
+    /// Tells the pool of a copy on `stream`, if that is the buffer's own.
+    fn record_on_own_stream(&self, stream: &CudaStream) -> bool {
         // `used_on` fails for another thread's per-thread stream, which has the same handle as ours.
-        if *stream == *self.alloc_stream.cudarc
-            && self.block.used_on(&self.alloc_stream.pool).is_ok()
-        {
-            return (self.len, ORDERED_BY_POOL);
-        }
-        if self.wait().is_err() {
+        *stream == *self.alloc_stream.cudarc && self.block.used_on(&self.alloc_stream.pool).is_ok()
+    }
+
+    /// The number of values that a copy on another stream may touch, and its guard.
+    fn copy_elsewhere<'a>(
+        &self,
+        stream: &'a CudaStream,
+        access: Access,
+        earlier_copies: accel_device::Result<()>,
+    ) -> (usize, SyncOnDrop<'a>) {
+        if earlier_copies.is_err() {
             // The trait cannot fail. So nothing is copied, and the context's next call says so.
             stream.context().record_err::<()>(Err(DriverError(CUresult::CUDA_ERROR_ILLEGAL_STATE)));
             return (0, ORDERED_BY_POOL);
         }
-        self.was_copied_elsewhere.store(true, Ordering::Relaxed);
+        self.copies_elsewhere.mark(access);
         (self.len, SyncOnDrop::Sync(Some(stream)))
     }
 }
@@ -126,7 +133,7 @@ impl<T> Drop for PinnedBuffer<T> {
         // An earlier error that the context holds would fail our call, so it is set aside.
         let earlier = self.alloc_stream.cudarc.context().check_err();
         let may_be_reused = self.alloc_stream.is_capturing() == Ok(false)
-            && (!*self.was_copied_elsewhere.get_mut()
+            && (self.copies_elsewhere.is_empty()
                 || self.block.used_on(&self.alloc_stream.whole_device).is_ok());
         self.alloc_stream.cudarc.context().record_err(earlier);
         if may_be_reused {
@@ -148,7 +155,11 @@ impl<T> HostSlice<T> for PinnedBuffer<T> {
         &'a self,
         stream: &'a CudaStream,
     ) -> (&'a [T], SyncOnDrop<'a>) {
-        let (len, guard) = self.order(stream);
+        let (len, guard) = if self.record_on_own_stream(stream) {
+            (self.len, ORDERED_BY_POOL)
+        } else {
+            self.copy_elsewhere(stream, Access::Read, self.wait_to_read())
+        };
         // SAFETY: the values are the block's, and the caller uses them only on `stream`.
         (unsafe { slice::from_raw_parts(self.start(), len) }, guard)
     }
@@ -157,7 +168,12 @@ impl<T> HostSlice<T> for PinnedBuffer<T> {
         &'a mut self,
         stream: &'a CudaStream,
     ) -> (&'a mut [T], SyncOnDrop<'a>) {
-        let (len, guard) = self.order(stream);
+        let (len, guard) = if self.record_on_own_stream(stream) {
+            (self.len, ORDERED_BY_POOL)
+        } else {
+            let earlier_copies = self.wait_to_write();
+            self.copy_elsewhere(stream, Access::Write, earlier_copies)
+        };
         // SAFETY: as above, and `self` is borrowed uniquely.
         (unsafe { slice::from_raw_parts_mut(self.start(), len) }, guard)
     }

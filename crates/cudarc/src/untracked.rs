@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cudarc::driver::{CudaContext, DriverError};
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
@@ -26,18 +24,24 @@ impl UntrackedWork {
         !self.read.load(Ordering::Relaxed) && !self.write.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn before_read(&self, context: &CudaContext) -> Result<(), DriverError> {
+    pub(crate) fn before_read<E>(
+        &self,
+        wait_for_device: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
         // Other readers may not have queued their work yet, so the read flag stays set.
         if self.write.load(Ordering::Acquire) {
-            context.synchronize()?;
+            wait_for_device()?;
             self.write.store(false, Ordering::Release);
         }
         Ok(())
     }
 
-    pub(crate) fn before_write(&mut self, context: &CudaContext) -> Result<(), DriverError> {
+    pub(crate) fn before_write<E>(
+        &mut self,
+        wait_for_device: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
         if !self.is_empty() {
-            context.synchronize()?;
+            wait_for_device()?;
             *self = Self::default();
         }
         Ok(())

@@ -171,6 +171,10 @@ fn a_pinned_buffer_waits_for_a_copy_that_cudarc_failed_to_wait_for() {
         sim.heal();
         assert_eq!(rig.context.check_err().unwrap_err().0 as u32, 999);
         assert_eq!(staging.as_slice().unwrap(), [7]);
+
+        let waits = sim.calls_to("cuCtxSynchronize");
+        assert_eq!(staging.as_slice().unwrap(), [7]);
+        assert_eq!(sim.calls_to("cuCtxSynchronize"), waits);
     });
 }
 
