@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::memory::HostMemory;
-use super::{HostQueue, cgroup, discovery};
+use super::{cgroup, discovery};
 use crate::device::{DeviceBackend, PlatformBackend};
 use crate::holders::{AlwaysFree, File, Search};
+use crate::memory::HostQueue;
 use crate::memory::PoolParts;
 use crate::os::machine::Machine;
 use crate::{Device, Finding, Pool, PoolBuilder, Result, Survey};

@@ -4,8 +4,5 @@ mod backend;
 mod cgroup;
 mod discovery;
 mod memory;
-mod queue;
 
 pub(crate) use backend::Host;
-pub(crate) use discovery::available_memory;
-pub(crate) use queue::HostQueue;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
@@ -40,6 +41,19 @@ impl Machine {
     pub(crate) fn read(&self, path: impl AsRef<Path>) -> Option<String> {
         let bytes = fs::read(self.path(path)).ok()?;
         Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    /// The first value of `key` in a file of [fields](field). The rest is not read, since the kernel
+    /// takes milliseconds to describe hundreds of processors.
+    pub(crate) fn first_field(&self, path: &str, key: &str) -> Option<String> {
+        let lines = BufReader::new(fs::File::open(self.path(path)).ok()?).lines();
+        lines.map_while(Result::ok).find_map(|line| field(&line, key).map(str::to_owned))
+    }
+
+    /// A figure of `/proc/meminfo`, in bytes.
+    pub(crate) fn meminfo(&self, key: &str) -> Option<u64> {
+        let size = self.first_field("/proc/meminfo", key)?;
+        size.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024)
     }
 
     /// The names in a folder, sorted.

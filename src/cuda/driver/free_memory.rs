@@ -9,7 +9,7 @@ use accel_device_sys::cuda as cu;
 use super::Gpu;
 use super::context::Context;
 use super::gpu::attribute;
-use crate::{Device, Result, host};
+use crate::{Device, Result};
 
 /// On an integrated GPU, the pool leaves the host 1/32 of their memory, and at least 512 MiB.
 const HOST_MARGIN_DIVISOR: u64 = 32;
@@ -72,7 +72,8 @@ impl FreeMemory {
         let Kind::Integrated(device) = &self.kind else { return None };
         let margin =
             (device.memory_bytes().unwrap_or(0) / HOST_MARGIN_DIVISOR).max(MIN_HOST_MARGIN);
-        Some(host::available_memory(device.machine())?.saturating_sub(margin))
+        // Unlike free memory, this includes the page cache.
+        Some(device.machine().meminfo("MemAvailable")?.saturating_sub(margin))
     }
 
     fn ask_driver(&self) -> Option<u64> {

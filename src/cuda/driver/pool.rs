@@ -10,7 +10,7 @@ use super::pages::Pages;
 use super::regions::{DeviceMemory, Pinned};
 use super::stream::CudaQueue;
 use crate::cuda::nvml::other_processes;
-use crate::host::HostQueue;
+use crate::memory::HostQueue;
 use crate::memory::PoolParts;
 use crate::{Device, Error, Pool, PoolBuilder, Result};
 

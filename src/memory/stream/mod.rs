@@ -1,6 +1,7 @@
 //! Streams and events, on every platform.
 
 mod copy;
+mod host;
 mod ordering;
 mod queue;
 mod slice;
@@ -10,6 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use copy::reach;
+pub(crate) use host::HostQueue;
 pub(crate) use ordering::Access;
 pub(crate) use queue::{Fence, Location, NullQueue, Place, Queue};
 pub use slice::{Slice, SliceMut};
