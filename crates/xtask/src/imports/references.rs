@@ -101,10 +101,12 @@ impl SourceFile {
                 [.., "struct" | "enum"] => _ = self.types.insert(words[at].to_owned()),
                 [.., "fn"] => _ = self.functions.insert(words[at].to_owned()),
                 [.., "impl"] => self.add_methods(&tokens[at..]),
-                [.., ".", name] | [.., ":", ":", name]
-                    if matches!(token, Token::Group(Delimiter::Parenthesis, _)) =>
-                {
+                [.., ".", name] if matches!(token, Token::Group(Delimiter::Parenthesis, _)) => {
                     self.calls.insert(name.to_owned());
+                }
+                // A path such as `Device::tpu` may be called, or passed as a function.
+                [.., owner, ":", ":"] if owner.starts_with(char::is_uppercase) => {
+                    self.calls.insert(words[at].to_owned());
                 }
                 _ => {}
             }
