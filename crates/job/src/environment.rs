@@ -9,7 +9,7 @@ use encoding_rs::UTF_8;
 
 use crate::{Error, Result};
 
-/// The largest job. It bounds what a peer_hint number can make us allocate.
+/// The largest job. It bounds what a stray number can make us allocate.
 pub(crate) const MAX_SIZE: u32 = 1 << 20;
 
 #[derive(Clone)]

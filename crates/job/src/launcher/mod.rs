@@ -94,9 +94,9 @@ pub(crate) enum Service {
 pub(crate) enum Binding {
     #[default]
     Undivided,
-    /// Divided. The machine's ranks have this many GPUs between them.
+    /// The launcher gave each rank its own GPUs, out of this many on the machine.
     PartOf(u32),
-    /// Divided if the process sees at most this many GPUs.
+    /// The launcher gave each rank its own GPUs, if the process sees at most this many.
     UpTo(u32),
 }
 
@@ -121,7 +121,7 @@ impl Placement {
         found.unwrap_or_else(|| alone(env))?.or_enclosing_job(env)?.with_overrides(env)
     }
 
-    /// A step of one task may be a rank under `TF_CONFIG`, and a TPU of one host under Kubernetes.
+    /// `TF_CONFIG` overrides a Slurm step of one task, and a Kubernetes Job a TPU of one host.
     fn or_enclosing_job(self, env: &Environment) -> Result<Self> {
         let wider = match (self.launcher, self.size) {
             (Launcher::Slurm, Some(1)) => tf_config::detect(env)?,

@@ -9,8 +9,8 @@
 //! 3. Rank 0 then announces the revision of the last answer, and every rank reads the slots as they
 //!    were at that revision. So all get the same list, whatever is written later.
 //!
-//! A rank hears only the calls made after its own arrival, and so never an earlier run's. It writes
-//! at most three times, reads the slots once, and does all its waiting in a watch.
+//! A rank watches from the revision of its first write, so it sees no call of an earlier run. It
+//! writes at most three times, reads the slots once, and does all its waiting in a watch.
 
 mod gateway;
 mod settings;

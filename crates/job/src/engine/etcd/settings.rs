@@ -116,9 +116,9 @@ fn file(env: &Environment, variable: &'static str) -> Result<Option<String>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes));
     read.map_err(|why| unreadable(&why))?;
-    let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+    let (text, is_malformed) = UTF_8.decode_with_bom_removal(&bytes);
     if is_malformed {
-        return Err(unreadable(&format_args!("it is not valid {}", encoding.name())));
+        return Err(unreadable(&"it is not valid UTF-8"));
     }
     Ok(Some(text.into_owned()))
 }
