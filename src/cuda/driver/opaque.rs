@@ -48,6 +48,19 @@ impl Queue for OpaqueQueue {
         Ok(Box::new(self.0.declare_capture(Declaration::new(None, false))?))
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    /// With no handle there is no way to ask, and no work of ours to record.
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    unsafe fn copy_and_wait(&self, _: Location, _: Location, _: u64) -> Result<()> {
+        Err(Self::refusal())
+    }
+
     unsafe fn copy(&self, _: Location, _: Location, _: u64) -> Result<()> {
         Err(Self::refusal())
     }

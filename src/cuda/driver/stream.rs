@@ -46,7 +46,7 @@ impl CudaQueue {
         if self.is_capturing()? { Err(Error::Capturing) } else { Ok(()) }
     }
 
-    /// Passes the declared capture, if any, to `calls`. Fails if using this stream could break it.
+    /// Runs `calls` inside the capture gate, unless using this stream could break the declared capture.
     fn gated<T>(&self, calls: impl FnOnce(Option<Declaration>) -> Result<T>) -> Result<T> {
         self.context.gated(|capture| {
             if capture.is_some_and(|capture| capture.forbids(self.raw.0)) {

@@ -8,8 +8,8 @@
 use bytemuck::Pod;
 
 use super::ordering::in_order;
-use super::queue::{Location, NullQueue, Place};
 use super::slice::whole_items;
+use super::{Location, NullQueue, Place};
 use crate::memory::Access;
 use crate::{Error, Result, Slice, SliceMut, Stream};
 

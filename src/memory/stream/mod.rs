@@ -11,9 +11,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use copy::reach;
-pub(crate) use host::HostQueue;
+pub(crate) use host::{HostQueue, NullQueue};
 pub(crate) use ordering::Access;
-pub(crate) use queue::{Fence, Location, NullQueue, Place, Queue};
+pub(crate) use queue::{Fence, Location, Place, Queue};
 pub use slice::{Slice, SliceMut};
 
 use self::ordering::in_order;

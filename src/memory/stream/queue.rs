@@ -6,7 +6,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// Where memory is, or where a queue's work runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +37,8 @@ pub(crate) trait Fence: Any + Send + Sync {
     fn synchronize(&self) -> Result<()>;
 }
 
-/// A platform's stream, without the memory that a [`Stream`](crate::Stream) adds to it. The provided
-/// methods suit one that finishes work as it gets it.
+/// A platform's stream, without the memory that a [`Stream`](crate::Stream) adds to it. A method has
+/// a default only where that is safe for any stream.
 ///
 /// The pool's own fences are `record`, `wait` and `synchronize`, which stay out of every capture.
 /// Their `explicit_` forms serve the calls of a [`Stream`](crate::Stream), which may be meant as
@@ -55,9 +55,7 @@ pub(crate) trait Queue: Any + Send + Sync {
 
     /// Records a fence behind the work so far, unless that is all done. It fails while the queue is
     /// capturing, since a captured fence cannot be polled and draws whoever waits into the graph.
-    fn record(&self) -> Result<Option<Arc<dyn Fence>>> {
-        Ok(None)
-    }
+    fn record(&self) -> Result<Option<Arc<dyn Fence>>>;
 
     fn explicit_record(&self) -> Result<Option<Arc<dyn Fence>>> {
         self.record()
@@ -78,29 +76,21 @@ pub(crate) trait Queue: Any + Send + Sync {
         self.wait(fence)
     }
 
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
-    }
+    fn synchronize(&self) -> Result<()>;
 
     fn explicit_synchronize(&self) -> Result<()> {
         self.synchronize()
     }
 
     /// Waits for every queue in this place, also those that we do not know.
-    fn synchronize_device(&self) -> Result<()> {
-        Ok(())
-    }
+    fn synchronize_device(&self) -> Result<()>;
 
     /// Declares that this queue is about to capture, and waits for the whole device. Until the
-    /// result is dropped, calls that would break the capture fail with [`Error::Capturing`].
-    fn declare_capture(&self) -> Result<Box<dyn Send>> {
-        Ok(Box::new(()))
-    }
+    /// result is dropped, calls that would break the capture fail with [`Error::Capturing`](crate::Error).
+    fn declare_capture(&self) -> Result<Box<dyn Send>>;
 
     /// Whether safe code can capture it through another library.
-    fn is_shared(&self) -> bool {
-        false
-    }
+    fn is_shared(&self) -> bool;
 
     /// Calls `work`, which queues work here, unless that would break a declared capture.
     fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -108,9 +98,7 @@ pub(crate) trait Queue: Any + Send + Sync {
     }
 
     /// Whether work given to it is being recorded into a graph, and not run.
-    fn is_capturing(&self) -> Result<bool> {
-        Ok(false)
-    }
+    fn is_capturing(&self) -> Result<bool>;
 
     /// # Safety
     ///
@@ -123,10 +111,7 @@ pub(crate) trait Queue: Any + Send + Sync {
     /// # Safety
     ///
     /// As for [`Queue::copy`], until this returns.
-    unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()> {
-        // SAFETY: the caller vouches for the ranges, and this queue finishes work as it gets it.
-        unsafe { self.copy(from, to, bytes) }
-    }
+    unsafe fn copy_and_wait(&self, from: Location, to: Location, bytes: u64) -> Result<()>;
 
     /// Writes `pattern` over and over.
     ///
@@ -148,32 +133,5 @@ impl dyn Queue {
             return Ok(());
         }
         earlier.record()?.map_or(Ok(()), |fence| self.wait(&*fence))
-    }
-}
-
-/// The queue of memory that we cannot touch.
-pub(crate) struct NullQueue;
-
-impl NullQueue {
-    pub(crate) fn refusal() -> Error {
-        Error::Unsupported("a dry run or a foreign source has no memory that can be copied".into())
-    }
-}
-
-impl Queue for NullQueue {
-    fn place(&self) -> Place {
-        Place::Unknown
-    }
-
-    fn sibling(&self) -> Result<Arc<dyn Queue>> {
-        Ok(Arc::new(Self))
-    }
-
-    unsafe fn copy(&self, _: Location, _: Location, _: u64) -> Result<()> {
-        Err(Self::refusal())
-    }
-
-    unsafe fn fill(&self, _: u64, _: u64, _: &[u8]) -> Result<()> {
-        Err(Self::refusal())
     }
 }
