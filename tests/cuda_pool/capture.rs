@@ -246,3 +246,32 @@ fn a_module_that_is_dropped_in_it_stays_loaded() {
     Graph::capture(rig.driver(), &stream, || drop(kernels));
     assert_eq!((sim.calls_to("cuModuleUnload"), sim.violations()), (0, vec![]));
 }
+
+#[test]
+fn a_released_graphs_blocks_do_not_wait_behind_other_pending_frees() {
+    simulated(true, |rig, _| {
+        let pool = rig.pool(256 * MIB);
+        let (large, small) = (pool.alloc(32 * MIB).unwrap(), pool.alloc(256).unwrap());
+        let capture = pool.begin_capture(&pool.create_stream().unwrap()).unwrap();
+        drop(large);
+        let memory = capture.finish();
+        small.used_on(&Stream::opaque(&pool).unwrap()).unwrap();
+        drop((small, memory));
+        let _again = pool.alloc(32 * MIB).unwrap();
+        assert_eq!(pool.stats().reserved, 34 * MIB);
+    });
+}
+
+#[test]
+fn a_block_dropped_in_a_capture_is_fenced_on_other_devices() {
+    simulated(true, |rig, _| {
+        let (stream, pinned) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pinned(256 * MIB));
+        let block = pinned.alloc(32 * MIB).unwrap();
+        block.used_on(&stream).unwrap();
+        let capture = pinned.begin_capture(&pinned.default_stream()).unwrap();
+        drop((block, capture));
+        stream.synchronize().unwrap();
+        let _again = pinned.alloc(32 * MIB).unwrap();
+        assert_eq!(pinned.stats().reserved, 32 * MIB);
+    });
+}

@@ -5,8 +5,9 @@
 //!
 //! 1. The registry holds every arena that owns memory. `ArenaRegistry::count_in` and its `close`
 //!    assert that.
-//! 2. The registry lives as long as the pool, and once the pool's last handle is gone, each arena
-//!    with a live block keeps the pool alive.
+//! 2. The registry lives as long as the pool. The pool's last handle calls `ArenaRegistry::orphan`,
+//!    after which each arena with a live block keeps the pool alive, and `count_in` asserts that no
+//!    block is added.
 
 #![allow(unsafe_code)]
 
@@ -157,9 +158,20 @@ unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, has_metadata: 
 #[cold]
 fn free_slowly(arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
     let core = arena.core();
+    if core.arenas().is_capturing() {
+        fence_uses_on_other_devices(&arena, chunk);
+    }
     if let Some(block) = core.arenas().count_out(arena, chunk, bytes) {
         core.pending().add(block, core.arenas());
     }
+}
+
+/// The wait that releases a graph's memory covers only the pool's own device.
+fn fence_uses_on_other_devices(arena: &Arena, chunk: ChunkId) {
+    let Some(mut metadata) = arena.lock().metadata.remove(&chunk) else { return };
+    let elsewhere = metadata.uses.iter_mut().filter(|each| each.place() != arena.queue.place());
+    elsewhere.for_each(StreamUse::record_last_fence);
+    arena.lock().metadata.insert(chunk, metadata);
 }
 
 impl Allocation {

@@ -27,7 +27,7 @@ impl PendingFree {
         Self { arena, chunk, bytes, uses }
     }
 
-    /// What tells it from every other block.
+    /// The arena and chunk, which identify the block.
     pub(super) fn key(&self) -> (*const Arena, ChunkId) {
         (Arc::as_ptr(&self.arena), self.chunk)
     }
@@ -67,7 +67,7 @@ impl DropAfterUnlock {
 }
 
 /// Every method that may block does so with the lock released, so that no drop waits. Its caller
-/// holds the miss lock, so no other request overlooks the blocks that are out meanwhile.
+/// holds the miss lock, so no other request looks for the blocks while they are off the lists.
 #[derive(Default)]
 pub(in crate::memory::pool) struct PendingFrees(Mutex<Lists>);
 
@@ -148,7 +148,7 @@ impl PendingFrees {
             each.set_done();
             Ok(())
         });
-        self.0.lock().put_back(blocks);
+        self.0.lock().put_front(blocks);
         waited
     }
 
@@ -161,7 +161,7 @@ impl PendingFrees {
     pub(crate) fn add_abandoned(&self, capture: GraphBlocks) {
         let (graph_arenas, dropped) = capture.into_parts();
         assert!(graph_arenas.is_empty(), "no miss runs while a capture opens");
-        self.0.lock().put_back(dropped.into());
+        self.0.lock().put_front(dropped.into());
     }
 
     /// Waits for the device and returns dropped graphs' memory to common use, unless another
@@ -181,15 +181,13 @@ impl PendingFrees {
         }
         let mut lists = self.0.lock();
         for graph in mem::take(&mut lists.graphs) {
-            let (graph_arenas, dropped) = graph.into_parts();
+            let (graph_arenas, mut dropped) = graph.into_parts();
             for arena in &graph_arenas {
                 arenas.retire(arena);
             }
             deferred.add_arenas(graph_arenas);
-            for mut block in dropped {
-                block.end_uses_on(device.place());
-                lists.push(block);
-            }
+            dropped.iter_mut().for_each(|block| block.end_uses_on(device.place()));
+            lists.put_front(dropped.into());
         }
         Ok(())
     }
@@ -219,7 +217,7 @@ impl PendingFrees {
         let mut blocks = self.0.lock().take_blocks();
         let is_ready = |block: &mut PendingFree| prepare(block).map(|()| true);
         let freed = free_while(&mut blocks, usize::MAX, arenas, deferred, is_ready);
-        self.0.lock().put_back(blocks);
+        self.0.lock().put_front(blocks);
         freed
     }
 }
@@ -243,8 +241,8 @@ impl Lists {
         blocks
     }
 
-    /// Returns blocks from [`Lists::take_blocks`], ahead of those that were dropped since.
-    fn put_back(&mut self, blocks: VecDeque<PendingFree>) {
+    /// Adds older blocks, which must not wait behind those that were dropped since.
+    fn put_front(&mut self, blocks: VecDeque<PendingFree>) {
         let newer = mem::take(&mut self.polled);
         for block in blocks {
             self.push(block);
