@@ -22,8 +22,8 @@ use crate::untracked::{Access, UntrackedWork};
 /// Pass the buffer itself to `memcpy_htod`, `memcpy_dtoh` or `clone_htod`, and not a slice of it.
 /// On its allocator's stream such a copy returns at once, with or without event tracking. From then
 /// on, the CPU's accesses first wait for that stream, and the buffer may be dropped at any time. A
-/// copy on another stream returns when it is done, and the next conflicting access also waits
-/// for the whole device.
+/// copy on another stream returns when it is done, and the next conflicting access by the CPU or
+/// another stream also waits for the whole device.
 ///
 /// Dropped while its stream is capturing a graph, its memory is never reused.
 #[must_use = "dropping a buffer frees it"]

@@ -71,7 +71,7 @@ impl CaptureGate {
     }
 
     /// Keeps `declaration` open until the result is dropped.
-    pub(super) fn declare(&'static self, declaration: Declaration) -> Result<OpenCapture> {
+    pub(super) fn declare(&'static self, declaration: Declaration) -> Result<DeclarationGuard> {
         let mut state = self.0.lock();
         if state.open.is_some() {
             return Err(Error::Capturing);
@@ -80,13 +80,13 @@ impl CaptureGate {
         let earlier_calls = mem::take(&mut state.calls);
         drop(state);
         drop(earlier_calls.write());
-        Ok(OpenCapture(self))
+        Ok(DeclarationGuard(self))
     }
 }
 
-pub(super) struct OpenCapture(&'static CaptureGate);
+pub(super) struct DeclarationGuard(&'static CaptureGate);
 
-impl Drop for OpenCapture {
+impl Drop for DeclarationGuard {
     fn drop(&mut self) {
         self.0.0.lock().open = None;
     }

@@ -10,7 +10,7 @@ use accel_device_sys::cuda::{self as cu, CUcontext, CUdevice, CUresult, CallErro
 
 use super::Driver;
 use super::Gpu;
-use super::capture::{CaptureGate, Declaration, OpenCapture};
+use super::capture::{CaptureGate, Declaration, DeclarationGuard};
 use crate::memory::Place;
 use crate::{Error, Result};
 
@@ -139,7 +139,7 @@ impl Context {
     }
 
     /// Opens `declaration`, and then waits for all streams.
-    pub(super) fn declare_capture(&self, declaration: Declaration) -> Result<OpenCapture> {
+    pub(super) fn declare_capture(&self, declaration: Declaration) -> Result<DeclarationGuard> {
         self.driver.api()?;
         let open = self.capture_gate.declare(declaration)?;
         self.synchronize_ungated().map(|()| open)

@@ -12,7 +12,8 @@
 //! | Pending | [`PendingFrees`](arena::PendingFrees) | Work queued before the drop, on its own stream or one that used it | The other streams have finished, or its own has been made to wait for them |
 //! | Free, as a *hole* | One stream's [`Arena`] | Earlier work on that stream | That stream reuses it, or another does behind a fence |
 //! | Idle | The global arena | Nothing | Any stream takes it, with no fence |
-//! | Captured | A [`GraphMemory`] | The graph | That is dropped, and the device is idle |
+//! | Captured | The open capture, then its [`GraphMemory`], then `PendingFrees` | The graph | The `GraphMemory` is dropped, and the device is idle |
+//! | Unreleased | The `Backing`, after the source failed to take it back | Nothing | A later miss or trim gives it back |
 //!
 //! A *fence* is an event that is recorded on one stream, for another stream or the host to wait for.
 //!
@@ -32,10 +33,12 @@
 //! They are taken in this order. Driver calls are made only under the first two.
 //!
 //! 1. The miss lock, around the backing.
-//! 2. The pending frees', under which no call blocks.
-//! 3. That of the backing's published figures, or that of the blocks known by address.
-//! 4. The registry's. Only its holder may lock several arenas.
-//! 5. An arena's.
+//! 2. The lock of `PendingFrees`, under which no call blocks.
+//! 3. The lock of the backing's published figures, or of `RawBlocks`.
+//! 4. The registry's lock. Only its holder may lock several arenas.
+//! 5. An arena's lock.
+//!
+//! The hook's lock and that of a GPU's capture gate are never held while one of these is taken.
 
 mod arena;
 mod builder;
@@ -92,7 +95,7 @@ use crate::{Error, Result, Stream};
 #[derive(Clone)]
 pub struct Pool(Arc<Handle>);
 
-/// What clones of a [`Pool`] share. Blocks do not hold it, so its drop marks the last handle's.
+/// What clones of a [`Pool`] share. Blocks do not hold it, so it is dropped with the last clone.
 struct Handle {
     core: Arc<PoolCore>,
     /// A copy of the registry's, which saves the fast path a load.

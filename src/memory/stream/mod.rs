@@ -132,7 +132,7 @@ impl Stream {
         mut work: impl FnMut(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let queue = self.queue()?;
-        let is_declared = self.arena.is_capturing();
+        let is_declared = self.pool.is_capturing();
         let is_captured = (is_declared || queue.is_shared()) && queue.is_capturing()?;
         if !is_captured {
             return in_order(queue, accesses, || work(&**queue));

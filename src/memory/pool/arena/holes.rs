@@ -76,7 +76,7 @@ impl<'a> LockedHoles<'a> {
     /// Empties retired arenas. Each is flagged before it is unlocked, so no later hole is missed.
     pub(super) fn take_all_from_retired(mut self) -> UnfencedSpans {
         for (_, state) in &mut self.owners {
-            state.flags.set(SlowPathFlag::Retired, true);
+            state.flags.set(SlowPathFlag::Drained, true);
         }
         let everything = std::mem::take(&mut self.free);
         self.take(&everything)

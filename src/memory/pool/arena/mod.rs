@@ -99,8 +99,8 @@ enum SlowPathFlag {
     Orphaned,
     /// A capture is open, and this is not one of its graph arenas.
     Capturing,
-    /// The stream is gone, and the registry must be told of the next hole.
-    Retired,
+    /// The stream is gone and a miss took all its holes, so the registry must be told of the next.
+    Drained,
     /// A trace is being recorded.
     Recording,
 }
@@ -144,11 +144,6 @@ impl Arena {
     #[inline]
     pub(in crate::memory) fn origin(&self) -> Origin {
         self.origin
-    }
-
-    /// Whether its pool has a capture open, for any arena but that capture's own.
-    pub(in crate::memory) fn is_capturing(&self) -> bool {
-        self.lock().flags.has(SlowPathFlag::Capturing)
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {

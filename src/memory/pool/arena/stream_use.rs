@@ -122,8 +122,8 @@ impl StreamUse {
         }
     }
 
-    /// Like [`StreamUse::record_fence`] for a dropped block: it never waits, and it is the last
-    /// call on the stream.
+    /// Like [`StreamUse::record_fence`] for a dropped block, whose stream may be destroyed next.
+    /// The use stays open on a stream that this thread can fence only by a wait for the device.
     pub(super) fn record_last_fence(&mut self) {
         if !self.queue.records_by_waiting() {
             self.record_fence();

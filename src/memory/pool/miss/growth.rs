@@ -18,7 +18,7 @@ pub(super) enum Growth {
 /// Why the pool cannot grow.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Refusal {
-    /// The limit, or a lack of addresses or regions.
+    /// The limit or the addresses ran out, or a source that deals in regions had none to give.
     AtLimit,
     DeviceFull,
 }

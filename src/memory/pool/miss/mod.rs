@@ -1,7 +1,7 @@
 //! A miss: finding memory for a request that no hole of its own arena fits.
 //!
 //! Misses take turns under the *miss lock*, which guards the [`Backing`] and is held across driver
-//! calls. A hit never takes it.
+//! calls. A hit never takes it. During a capture, every request is a miss.
 
 mod backing;
 mod growth;
@@ -16,7 +16,8 @@ use crate::memory::Queue;
 use crate::memory::bfc::Placement;
 use crate::{Error, Result};
 
-/// The pool grows sooner than wait for the whole device, until this much is pending.
+/// A miss prefers growth to a wait for the whole device, until this much is pending and an eighth
+/// of what is reserved.
 const LEAST_WORTH_A_WAIT: u64 = 64 << 20;
 
 /// All that the holder of the miss lock works with.
@@ -44,6 +45,7 @@ impl<'a> MissPath<'a> {
     /// Places a block in `arena`, trying the cheapest way first. `None` is out of memory.
     pub(super) fn allocate(&mut self, arena: &Arena, layout: Layout) -> Result<Option<Placement>> {
         // 1. Memory that has become free: finished pending frees, and dropped streams' holes.
+        //    This waits for the device if a graph was dropped, or if much is pending with no fence.
         self.collect_free_memory(arena)?;
         // 2. A hole of the arena's own, or of the global arena.
         if let Some(placed) = self.place_without_fence(arena, layout) {
@@ -78,7 +80,7 @@ impl<'a> MissPath<'a> {
         if let Growth::Placed(placed) = self.grow(arena, layout)? {
             return Ok(Some(placed));
         }
-        self.extend_idle_holes(arena, layout)
+        self.map_beside_holes(arena, layout)
     }
 
     /// Opens a capture on `stream`, with the device idle and no block pending.

@@ -37,7 +37,7 @@ enum Action {
 #[derive(Clone, Copy)]
 enum Unmap {
     Nothing,
-    /// What would pass the limit.
+    /// The bytes by which its new pages would exceed the limit.
     Excess,
     /// As much as it maps, since nobody can tell how much of a full device is left.
     OneForOne,
@@ -71,7 +71,7 @@ impl MissPath<'_> {
     }
 
     /// Like [`MissPath::reclaim`] during a capture: it records no fence, and unmaps nothing.
-    pub(super) fn extend_idle_holes(
+    pub(super) fn map_beside_holes(
         &mut self,
         arena: &Arena,
         layout: Layout,

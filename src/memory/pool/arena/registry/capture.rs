@@ -5,6 +5,7 @@
 //! and every other block that is dropped is kept for the graph.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::ArenaRegistry;
 use crate::memory::pool::arena::pending::PendingFree;
@@ -32,6 +33,7 @@ impl ArenaRegistry {
         assert!(inner.capture.is_none(), "a pool has one capture at a time");
         inner.capture = Some(OpenCapture::default());
         inner.set_everywhere(SlowPathFlag::Capturing, true);
+        self.is_capturing.store(true, Relaxed);
     }
 
     pub(crate) fn keep_until_capture_closes(&self, declaration: Box<dyn Send>) {
@@ -40,7 +42,7 @@ impl ArenaRegistry {
     }
 
     pub(crate) fn is_capturing(&self) -> bool {
-        self.inner.lock().capture.is_some()
+        self.is_capturing.load(Relaxed)
     }
 
     /// If a capture is open, the arena that serves the stream of `arena` in its place.
@@ -62,12 +64,13 @@ impl ArenaRegistry {
     pub(crate) fn close_capture(&self) -> GraphBlocks {
         let mut inner = self.inner.lock();
         inner.set_everywhere(SlowPathFlag::Capturing, false);
+        self.is_capturing.store(false, Relaxed);
         inner.capture.take().expect("a capture is open").blocks
     }
 }
 
 impl OpenCapture {
-    /// It makes no driver call: the graph's memory is only reused after a wait for the device.
+    /// No fence is needed: a graph's memory is only reused after a wait for the device.
     pub(super) fn keep(&mut self, mut block: PendingFree) {
         block.end_uses_without_fences();
         self.blocks.dropped.push(block);

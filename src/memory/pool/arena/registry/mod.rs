@@ -5,7 +5,7 @@ mod figures;
 mod peak;
 
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -22,10 +22,12 @@ use crate::memory::pool::core::PoolCore;
 use crate::memory::trace::Recorder;
 use crate::memory::{NullQueue, Queue};
 
-/// Only the holder of its lock may lock several arenas at once, and makes no driver call.
+/// Only the holder of its lock may lock several arenas at once. No driver call is made under it.
 pub(in crate::memory::pool) struct ArenaRegistry {
     default_arena: Arc<Arena>,
     global_arena: Arc<Arena>,
+    /// Whether `inner` has a capture, for callers too frequent to share its lock.
+    is_capturing: AtomicBool,
     inner: Mutex<Inner>,
 }
 
@@ -34,7 +36,7 @@ struct Inner {
     /// Every arena that owns memory is here, which [`Allocation`] relies on.
     arenas: Vec<Arc<Arena>>,
     /// Arenas whose stream is gone, and that have had a new hole since they were last emptied.
-    retired: Vec<Arc<Arena>>,
+    retired_with_holes: Vec<Arc<Arena>>,
     peak: PeakTracker,
     capture: Option<OpenCapture>,
     /// It is here because this lock puts the slow calls of all arenas in one order.
@@ -46,7 +48,7 @@ impl ArenaRegistry {
         let mut inner = Inner::default();
         let default_arena = inner.open(core.clone(), default_queue);
         let global_arena = inner.open(core.clone(), Arc::new(NullQueue));
-        Self { default_arena, global_arena, inner: Mutex::new(inner) }
+        Self { default_arena, global_arena, is_capturing: false.into(), inner: Mutex::new(inner) }
     }
 
     pub(crate) fn default_arena(&self) -> &Arc<Arena> {
@@ -69,7 +71,11 @@ impl ArenaRegistry {
         state.is_graph_arena = false;
         let has_had_memory = state.heap.has_had_memory();
         drop(state);
-        if has_had_memory { inner.retired.push(Arc::clone(arena)) } else { inner.close(arena) }
+        if has_had_memory {
+            inner.retired_with_holes.push(Arc::clone(arena))
+        } else {
+            inner.close(arena)
+        }
     }
 
     pub(crate) fn queues(&self) -> Vec<Arc<dyn Queue>> {
@@ -92,6 +98,7 @@ impl ArenaRegistry {
     pub(crate) fn count_in(&self, arena: &Arena, placed: Placement, bytes: u64) -> Allocation {
         let mut inner = self.inner.lock();
         assert!(inner.lists(arena), "a block's arena must outlive it");
+        assert!(!arena.lock().flags.has(SlowPathFlag::Orphaned), "a request needs a pool handle");
         inner.peak.count_in(arena, bytes);
         if let Some(recorder) = &mut inner.recorder {
             recorder.alloc(placed.offset, bytes, arena.stream_key());
@@ -154,7 +161,7 @@ impl ArenaRegistry {
         deferred: &mut DropAfterUnlock,
     ) -> Result<()> {
         let mut inner = self.inner.lock();
-        let retired = mem::take(&mut inner.retired);
+        let retired = mem::take(&mut inner.retired_with_holes);
         let holes = LockedHoles::lock(&retired, requester, |heap| heap.holes_from(GRAIN));
         let spans = holes.take_all_from_retired();
         drop(inner);
@@ -215,9 +222,9 @@ impl Inner {
 
     /// If `arena` is retired and was emptied, notes that it has a hole again.
     fn requeue(&mut self, arena: &Arena, state: &mut State) {
-        if state.flags.has(SlowPathFlag::Retired) {
-            state.flags.set(SlowPathFlag::Retired, false);
-            self.retired.push(arena.to_arc());
+        if state.flags.has(SlowPathFlag::Drained) {
+            state.flags.set(SlowPathFlag::Drained, false);
+            self.retired_with_holes.push(arena.to_arc());
         }
     }
 
