@@ -263,15 +263,17 @@ fn a_released_graphs_blocks_do_not_wait_behind_other_pending_frees() {
 }
 
 #[test]
-fn a_block_dropped_in_a_capture_is_fenced_on_other_devices() {
-    simulated(true, |rig, _| {
-        let (stream, pinned) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pinned(256 * MIB));
+fn a_graphs_pinned_block_is_reused_only_after_a_wait_for_the_gpu_that_used_it() {
+    simulated(true, |rig, sim| {
+        let (stream, pinned) = (rig.pool(16 * MIB).create_stream().unwrap(), rig.pinned(32 * MIB));
         let block = pinned.alloc(32 * MIB).unwrap();
         block.used_on(&stream).unwrap();
         let capture = pinned.begin_capture(&pinned.default_stream()).unwrap();
-        drop((block, capture));
-        stream.synchronize().unwrap();
+        drop(block);
+        let memory = capture.finish();
+        let waits = sim.calls_to("cuCtxSynchronize");
+        drop(memory);
         let _again = pinned.alloc(32 * MIB).unwrap();
-        assert_eq!(pinned.stats().reserved, 32 * MIB);
+        assert_eq!(sim.calls_to("cuCtxSynchronize"), waits + 1);
     });
 }

@@ -158,20 +158,9 @@ unsafe fn free(arena: NonNull<Arena>, chunk: ChunkId, bytes: u64, has_metadata: 
 #[cold]
 fn free_slowly(arena: Arc<Arena>, chunk: ChunkId, bytes: u64) {
     let core = arena.core();
-    if core.arenas().is_capturing() {
-        fence_uses_on_other_devices(&arena, chunk);
-    }
     if let Some(block) = core.arenas().count_out(arena, chunk, bytes) {
         core.pending().add(block, core.arenas());
     }
-}
-
-/// The wait that releases a graph's memory covers only the pool's own device.
-fn fence_uses_on_other_devices(arena: &Arena, chunk: ChunkId) {
-    let Some(mut metadata) = arena.lock().metadata.remove(&chunk) else { return };
-    let elsewhere = metadata.uses.iter_mut().filter(|each| each.place() != arena.queue.place());
-    elsewhere.for_each(StreamUse::record_last_fence);
-    arena.lock().metadata.insert(chunk, metadata);
 }
 
 impl Allocation {

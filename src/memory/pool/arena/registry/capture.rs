@@ -70,7 +70,8 @@ impl ArenaRegistry {
 }
 
 impl OpenCapture {
-    /// No fence is needed: a graph's memory is only reused after a wait for the device.
+    /// A fence recorded now would not cover the graph's later launches. So each open use, on
+    /// whichever device, is left to a wait for that device once the graph is dropped.
     pub(super) fn keep(&mut self, mut block: PendingFree) {
         block.end_uses_without_fences();
         self.blocks.dropped.push(block);
