@@ -72,7 +72,7 @@ fn json_text(value: &Value) -> String {
     let mut text = String::new();
     for c in format!("{value:#}\n").chars() {
         if c != '\n' && controls_terminal(c) {
-            text += &format!("\\u{:04x}", u32::from(c));
+            text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             text.push(c);
         }
@@ -96,17 +96,17 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 mod tests {
     use super::*;
 
-    const HOSTILE: &str = "é\t\n\x1b[2J\u{9b}\u{202e}";
+    const HOSTILE: &str = "é\t\n\x1b[2J\u{9b}\u{202e}\u{e0067}";
 
     #[test]
     fn outside_text_cannot_steer_the_terminal() {
-        assert_eq!(escape(HOSTILE), r"é\t\n\u{1b}[2J\u{9b}\u{202e}");
+        assert_eq!(escape(HOSTILE), r"é\t\n\u{1b}[2J\u{9b}\u{202e}\u{e0067}");
     }
 
     #[test]
     fn json_is_safe_to_show_and_still_means_the_same() {
         let text = json_text(&HOSTILE.into());
-        assert_eq!(text, "\"é\\t\\n\\u001b[2J\\u009b\\u202e\"\n");
+        assert_eq!(text, "\"é\\t\\n\\u001b[2J\\u009b\\u202e\\udb40\\udc67\"\n");
         assert_eq!(serde_json::from_str::<String>(&text).unwrap(), HOSTILE);
     }
 }
