@@ -101,7 +101,9 @@ impl SourceFile {
                 [.., "struct" | "enum"] => _ = self.types.insert(words[at].to_owned()),
                 [.., "fn"] => _ = self.functions.insert(words[at].to_owned()),
                 [.., "impl"] => self.add_methods(&tokens[at..]),
-                [.., ".", name] if matches!(token, Token::Group(Delimiter::Parenthesis, _)) => {
+                [.., ".", name] | [.., ":", ":", name]
+                    if matches!(token, Token::Group(Delimiter::Parenthesis, _)) =>
+                {
                     self.calls.insert(name.to_owned());
                 }
                 // A path such as `Device::tpu` may be called, or passed as a function.

@@ -30,6 +30,7 @@ fn finds_a_cycle_however_it_is_written() {
         ("mod inner { use super::super::super::high; }", "high"),
         ("fn f(low: super::Low) { low.added() }", "added"),
         ("fn f() { let _ = super::Low::added; }", "added"),
+        ("fn f() { <super::Low>::added(); }", "added"),
     ] {
         let error = layers_with(extra).expect_err(extra).to_string();
         let cycle: Vec<_> = error.lines().skip(1).map(str::trim).collect();
