@@ -52,6 +52,10 @@ impl Queue for OpaqueQueue {
         true
     }
 
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        work()
+    }
+
     /// With no handle there is no way to ask, and no work of ours to record.
     fn is_capturing(&self) -> Result<bool> {
         Ok(false)

@@ -60,6 +60,10 @@ impl<T: Synchronous> Queue for T {
         false
     }
 
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        work()
+    }
+
     fn is_capturing(&self) -> Result<bool> {
         Ok(false)
     }

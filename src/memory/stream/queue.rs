@@ -93,9 +93,7 @@ pub(crate) trait Queue: Any + Send + Sync {
     fn is_shared(&self) -> bool;
 
     /// Calls `work`, which queues work here, unless that would break a declared capture.
-    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        work()
-    }
+    fn submit(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 
     /// Whether work given to it is being recorded into a graph, and not run.
     fn is_capturing(&self) -> Result<bool>;
