@@ -16,7 +16,11 @@ pub struct Capture(GraphMemory);
 /// The memory that a captured graph refers to.
 ///
 /// It keeps its addresses and pages, and stays out of other use, until this is dropped. The drop
-/// waits for the device, since the graph may be running on any stream.
+/// waits for the pool's device, since the graph may be running on any stream.
+///
+/// A graph on another device, as with pinned memory or a peer's, is waited for only through blocks
+/// marked with [`used_on`](crate::Allocation::used_on). Mark them, even for a captured copy, or wait
+/// for the graph before this is dropped.
 #[must_use = "the graph's memory is reused once this is dropped"]
 pub struct GraphMemory {
     pool: Pool,
